@@ -1,0 +1,1 @@
+"""Trajectory measures, health checks and reports for LeRobot datasets."""
