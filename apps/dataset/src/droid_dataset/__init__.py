@@ -1,0 +1,1 @@
+"""The droid-dataset command."""
