@@ -6,9 +6,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from rich.console import RenderableType
-
     from droid_data import Dataset
+    from rich.console import RenderableType
 
 _FILE_KINDS = ("data", "video", "metadata")
 
@@ -21,9 +20,8 @@ def info(source: str, /, profile: Path | None = None, json: bool = False) -> Non
         profile: A JSON file that declares the robot's conventions.
         json: Print JSON in place of tables.
     """
-    from rich.console import Console
-
     from droid_data import find_roots, open_dataset
+    from rich.console import Console
 
     roots = [_describe(open_dataset(root, profile=profile)) for root in find_roots(source)]
     if json:

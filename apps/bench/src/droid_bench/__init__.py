@@ -1,0 +1,1 @@
+"""The droid-bench command."""

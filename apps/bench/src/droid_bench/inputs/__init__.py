@@ -1,0 +1,1 @@
+"""Generated inputs, at the file sizes of the real dataset."""
