@@ -63,7 +63,9 @@ def choose_profile(features: Mapping[str, Feature], robot_type: str | None, decl
 def _is_droid(features: Mapping[str, Feature], robot_type: str | None) -> bool:
     # Names alone would give a Franka's units to any arm whose dataset borrowed them.
     franka = any(name in (robot_type or "").lower() for name in ("panda", "franka", "fr3"))
-    return franka and _JOINTS in features and features[_JOINTS].size == 7 and not features.keys().isdisjoint(DROID.actions)
+    return (
+        franka and _JOINTS in features and features[_JOINTS].size == 7 and not features.keys().isdisjoint(DROID.actions)
+    )
 
 
 def _restricted(profile: Profile, features: Mapping[str, Feature]) -> Profile:
@@ -97,7 +99,9 @@ def _with_defaults(profile: Profile, features: Mapping[str, Feature]) -> Profile
     def named(*stems: str) -> tuple[str, ...]:
         return tuple(key for key in numeric if any(key == stem or key.startswith(stem + ".") for stem in stems))
 
-    states = profile.states or named("observation.state", "observation.states", "state", "observation.environment_state")
+    states = profile.states or named(
+        "observation.state", "observation.states", "state", "observation.environment_state"
+    )
     actions = profile.actions or named("action", "actions")
     evident = actions if len(actions) == 1 else tuple(key for key in actions if key == "action")
     colour = tuple(key for key, feature in features.items() if feature.is_camera and not feature.is_depth)
