@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from statistics import fmean
 
 import numpy as np
 
@@ -39,7 +40,7 @@ class Layout:
         """How many shards of these sizes are mixed at a time."""
         if not self.shuffle or not frames:
             return 1
-        return max(1, round(min(self.window_frames / max(np.mean(frames), 1), _WINDOW_FILES / np.mean(files))))
+        return max(1, round(min(self.window_frames / max(fmean(frames), 1), _WINDOW_FILES / fmean(files))))
 
 
 @dataclass(frozen=True)

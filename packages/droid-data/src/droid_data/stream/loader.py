@@ -118,9 +118,10 @@ class Loader:
         for number in numbers[np.argsort(first)].tolist():
             shard = self.plan.shards.all[number]
             dataset, skip = self.datasets[shard.source], self.options.on_error == "skip"
-            rows[number] = rows.pop(number, None) or readers.submit(
-                load_shard, dataset, shard, self.windows.columns(dataset), skip
-            )
+            if number in rows:
+                rows[number] = rows.pop(number)
+            else:
+                rows[number] = readers.submit(load_shard, dataset, shard, self.windows.columns(dataset), skip)
         if not self.budget.resident:
             for number in list(rows)[: -max(self.plan.shards_at_once + 1, len(numbers))]:
                 del rows[number]

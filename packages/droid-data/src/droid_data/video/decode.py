@@ -1,7 +1,7 @@
-"""Decoding with PyAV: a clip of video, or images embedded in rows."""
+"""Decoding a clip with PyAV."""
 
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import Any
 
 import av
@@ -9,14 +9,12 @@ import numpy as np
 
 from droid_data.depth import decode_depth
 from droid_data.errors import DataError
-from droid_data.info import Feature
 from droid_data.video.clip import Clip
 from droid_data.video.mp4 import Track
 from droid_data.video.scaling import Scaling, paint_colour, paint_depth, plane_pixels
 from droid_data.workers import check_cancelled
 
 _DECODER_NAMES = {"av1": "libdav1d"}  # FFmpeg's own "av1" needs hardware
-_IMAGE_CODECS = {b"\x89P": "png", b"\xff\xd8": "mjpeg", b"II": "tiff", b"MM": "tiff"}
 _KEPT_DECODERS = 4
 _thread = threading.local()
 
@@ -74,20 +72,3 @@ def _open_decoder(track: Track) -> Any:
     decoder.extradata = track.extradata or None
     decoder.options = {"err_detect": "explode"}  # else damage is painted over from neighbouring frames
     return decoder
-
-
-def decode_images(images: Sequence[bytes | None], camera: Feature, scaling: Scaling, result: np.ndarray) -> None:
-    """Fill `result` from PNG, JPEG or TIFF files."""
-    for data, target in zip(images, result, strict=True):
-        check_cancelled()
-        if not data or data[:2] not in _IMAGE_CODECS:
-            raise ValueError("a row embeds no PNG, JPEG or TIFF image")
-        decoder: Any = av.CodecContext.create(_IMAGE_CODECS[data[:2]], "r")
-        decoder.thread_count = 1
-        (frame,) = decoder.decode(_packet(data)) + decoder.decode(None)
-        area = scaling.picture_area(target, frame.height, frame.width)
-        if camera.is_depth:
-            depth = frame.to_ndarray()[..., None]
-            paint_depth(depth if depth.dtype.kind == "f" else depth / 1000, area)  # whole numbers are millimetres
-        else:
-            paint_colour(frame, area)

@@ -96,6 +96,11 @@ def _expand(counts: np.ndarray, values: np.ndarray, total: int) -> np.ndarray:
     return np.repeat(values, counts)[:total]
 
 
+def _run_lengths(box: bytes, total: int) -> np.ndarray:
+    counts, values = _table(box, ">i4", 2)
+    return _expand(counts, values, total)
+
+
 def _timescale(box: bytes) -> int:
     (timescale,) = struct.unpack_from(">I", box, 20 if box[0] else 12)
     if not timescale:
@@ -122,10 +127,10 @@ def _parse_video_track(track: bytes, movie_timescale: int) -> Track:
     timescale = _timescale(_children(track, b"mdia")[b"mdhd"])
     offsets, sizes = _places(tables)
     count = len(sizes)
-    durations = _expand(*_table(tables[b"stts"], ">u4", 2), total=count)
+    durations = _run_lengths(tables[b"stts"], count)
     ticks = np.cumsum(durations) - durations - _first_tick(track, timescale / movie_timescale)
     if b"ctts" in tables:
-        ticks += _expand(*_table(tables[b"ctts"], ">i4", 2), total=count)
+        ticks += _run_lengths(tables[b"ctts"], count)
     keyframes = _table(tables[b"stss"], ">u4")[0] - 1 if b"stss" in tables else np.arange(count)
     if ((keyframes < 0) | (keyframes >= count)).any() or (np.diff(keyframes) <= 0).any():
         raise ValueError("its keyframe table is damaged")

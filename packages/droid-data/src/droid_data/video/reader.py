@@ -13,7 +13,7 @@ from droid_data.errors import CorruptDataError, DataError, UnknownKeyError
 from droid_data.info import Info
 from droid_data.memo import Memo
 from droid_data.stores import Store
-from droid_data.video import decode, ffmpeg_program, mp4
+from droid_data.video import decode, embedded, ffmpeg_program, mp4
 from droid_data.video.clip import Clip
 from droid_data.video.index import Segment, VideoIndex
 from droid_data.video.scaling import Scaling
@@ -91,5 +91,5 @@ class VideoReader:
         feature = self._info.features[camera]
         result = scaling.blank(len(images), feature)
         with _naming(f"episode {self._table.index[row]}: {camera} of {self._store.locate(self._table.data_path(row))}"):
-            decode.decode_images(images.tolist(), feature, scaling, result)
+            embedded.decode_images(images.tolist(), feature, scaling, result)
         return result

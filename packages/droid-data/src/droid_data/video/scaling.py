@@ -89,7 +89,7 @@ def plane_pixels(frame: av.VideoFrame, dtype: Any, channels: int = 1) -> np.ndar
     """A view of a frame's first plane, (height, width, channels)."""
     plane, item = frame.planes[0], np.dtype(dtype).itemsize
     strides = (plane.line_size, channels * item, item)
-    return np.ndarray((frame.height, frame.width, channels), dtype, plane, strides=strides)
+    return np.ndarray((frame.height, frame.width, channels), dtype, plane, strides=strides)  # type: ignore[arg-type]
 
 
 def paint_depth(depth: np.ndarray, area: np.ndarray) -> None:
