@@ -27,5 +27,5 @@ class Scale:
 
 SCALES = {
     "quick": Scale("quick", 240, 30, 240, 3_600, samples=1_024, seconds=3, soak_seconds=20, outage_seconds=3),
-    "full": Scale("full", 57_660, 930, 720, 14_400, samples=12_448, seconds=20, soak_seconds=900, outage_seconds=60),
+    "full": Scale("full", 57_660, 930, 720, 14_400, samples=12_448, seconds=15, soak_seconds=900, outage_seconds=60),
 }

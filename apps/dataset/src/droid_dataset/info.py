@@ -5,6 +5,8 @@ from json import dumps
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from droid_dataset.terminal import printable
+
 if TYPE_CHECKING:
     from droid_data import Dataset
     from rich.console import RenderableType
@@ -48,13 +50,20 @@ def _describe(dataset: "Dataset") -> dict[str, Any]:
         "episodes": dataset.num_episodes,
         "frames": dataset.num_frames,
         "hours": dataset.num_frames / dataset.fps / 3600,
-        "tasks": len(dataset.tasks),
+        "tasks": _count_tasks(dataset),
         "features": {
             key: {"dtype": feature.dtype, "shape": list(feature.shape), "role": roles.get(key)}
             for key, feature in dataset.features.items()
         },
         "files": _count_files(dataset.store.list("")),
     }
+
+
+def _count_tasks(dataset: "Dataset") -> int:
+    try:
+        return len(dataset.tasks)
+    except FileNotFoundError:
+        return len({task for tasks in dataset.episodes.tasks for task in tasks})
 
 
 def _count_files(sizes: dict[str, int]) -> dict[str, dict[str, int]]:
@@ -72,10 +81,10 @@ def _render(root: dict[str, Any]) -> Iterator["RenderableType"]:
     from rich.table import Column, Table
     from rich.text import Text
 
-    yield Text(root["source"], style="bold")
+    yield Text(printable(root["source"]), style="bold")
     facts = Table.grid(Column(style="dim"), Column(overflow="fold"), padding=(0, 2))
     facts.add_row("format", f"LeRobot {root['format']}" + (f", commit {root['commit']}" if root["commit"] else ""))
-    facts.add_row("robot", f"{root['robot_type'] or 'not stated'} ({root['profile']} profile)")
+    facts.add_row("robot", printable(f"{root['robot_type'] or 'not stated'} ({root['profile']} profile)"))
     facts.add_row("episodes", f"{root['episodes']:,}")
     facts.add_row("frames", f"{root['frames']:,} at {root['fps']:g} fps ({_duration(root['hours'])})")
     facts.add_row("tasks", f"{root['tasks']:,}")
@@ -84,7 +93,8 @@ def _render(root: dict[str, Any]) -> Iterator["RenderableType"]:
     yield facts
     features = Table(Column("feature", overflow="fold"), "type", "shape", "role", box=None, pad_edge=False)
     for key, feature in root["features"].items():
-        features.add_row(key, feature["dtype"], "x".join(map(str, feature["shape"])), feature["role"])
+        shape = "x".join(map(str, feature["shape"]))
+        features.add_row(printable(key), printable(feature["dtype"]), shape, feature["role"])
     yield features
 
 

@@ -6,10 +6,15 @@ from collections.abc import Sequence
 
 import tyro
 
+from droid_dataset.terminal import printable
+
 # Each is the function of that name in the module of that name. It imports heavy packages inside its body, so that
 # --help is quick, and may return an exit status.
 COMMANDS = (
     "info",
+    "show",
+    "check",
+    "analyze",
 )  # fmt: skip
 _STYLE = (tyro.conf.FlagCreatePairsOff, tyro.conf.PositionalMetavarFromFieldName)
 
@@ -28,6 +33,6 @@ def main(args: Sequence[str] | None = None) -> int:
 
         if not isinstance(error, DataError | OSError):
             raise
-        print(f"droid-dataset: {error}", file=sys.stderr)
+        print(f"droid-dataset: {printable(error)}", file=sys.stderr)
         return 2
     return status or 0
