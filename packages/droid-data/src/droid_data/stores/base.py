@@ -44,7 +44,16 @@ class Store(ABC):
 
     def read_all(self, path: str) -> bytes:
         """A whole file; meant for metadata."""
-        return self.remember(f"file:{path}", lambda: self.read_some(path, 0, None)[0])
+
+        def fetch() -> bytes:
+            try:
+                return b"+" + self.read_some(path, 0, None)[0]
+            except MissingFileError:
+                return b"-"  # remembered too, so that looking for an optional file works offline
+
+        if (found := self.remember(f"file:{path}", fetch)) == b"-":
+            raise self.missing(path)
+        return found[1:]
 
     def size(self, path: str) -> int:
         return self.read_some(path, 0, 1)[1]

@@ -8,6 +8,7 @@ import random
 import re
 import socket
 import ssl
+import threading
 import time
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, TypeVar
@@ -81,14 +82,10 @@ def _tls() -> ssl.SSLContext:
     return httpx.create_ssl_context()
 
 
-class _HideOurRequests(logging.Filter):
-    """The client logs each URL at INFO level, and a signed URL is a credential."""
-
-    def filter(self, record: logging.LogRecord) -> bool:
-        return not (isinstance(record.args, tuple) and any(getattr(part, "query", None) for part in record.args))
-
-
-logging.getLogger(httpx.__name__).addFilter(_HideOurRequests())
+_thread = threading.local()
+# The client logs each URL and each redirect, and a signed URL is a credential.
+for _name in (httpx.__name__, httpx.__name__.replace("httpx", "httpcore") + ".http11"):
+    logging.getLogger(_name).addFilter(lambda _: not getattr(_thread, "requesting", False))
 
 
 class _Connection:
@@ -122,6 +119,7 @@ def request(method: str, url: str, headers: Mapping[str, str]) -> Iterator[Any]:
         connection = _idle.pop()
     except IndexError:
         connection = _Connection()
+    _thread.requesting = True
     try:
         sent = connection.client.stream(method, url, headers=headers, extensions={"trace": connection.trace})
         with workers.interruptible(connection.cut), sent as response:
@@ -130,6 +128,7 @@ def request(method: str, url: str, headers: Mapping[str, str]) -> Iterator[Any]:
             if method == "HEAD" or response.is_redirect:
                 response.read()  # an unread reply would cost the connection
     finally:
+        _thread.requesting = False
         if len(_idle) < _MAX_IDLE_CONNECTIONS:
             _idle.append(connection)
         else:

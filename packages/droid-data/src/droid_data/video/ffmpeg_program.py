@@ -3,6 +3,7 @@
 import shutil
 import subprocess
 import tempfile
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
@@ -10,9 +11,10 @@ import numpy as np
 from droid_data.depth import decode_depth
 from droid_data.errors import UsageError
 from droid_data.video.clip import Clip
-from droid_data.video.index import Segment
 from droid_data.video.scaling import FILTER, Scaling, paint_depth
 from droid_data.workers import interruptible
+
+_MAX_TERMS = 50  # FFmpeg limits the depth of an expression
 
 
 def find_program() -> str:
@@ -28,16 +30,24 @@ def decode_clip(clip: Clip, movie: bytes, scaling: Scaling, result: np.ndarray) 
     with tempfile.TemporaryDirectory(prefix="droid-data-") as folder:
         path = Path(folder, "clip.mp4")
         _write_sparse_copy(clip, movie, path)
-        for segment in clip.packets:
-            packets = sorted((each for each in targets if segment.first <= each < segment.stop), key=track.ticks.item)
-            pictures = _run(clip, path, segment, packets, (height, width))
-            for packet, picture in zip(packets, pictures, strict=True):
+        for stretches in _stretches(clip):
+            packets = np.concatenate(stretches).tolist()
+            for packet, picture in zip(packets, _run(clip, path, stretches, (height, width)), strict=True):
                 for place in targets[packet]:
                     area = scaling.picture_area(result[place], track.height, track.width)
                     if clip.camera.is_depth:
                         paint_depth(decode_depth(picture, clip.camera.info), area)
                     else:
                         area[:] = picture
+
+
+def _stretches(clip: Clip) -> Iterator[list[np.ndarray]]:
+    """For each run of the program: the wanted packets as they are shown, split wherever one is passed over."""
+    for segment in clip.packets:
+        shown = segment.first + np.argsort(clip.index.track.ticks[segment.first : segment.stop])
+        places = np.flatnonzero(np.isin(shown, clip.wanted))
+        stretches = np.split(shown[places], np.flatnonzero(np.diff(places) > 1) + 1)
+        yield from (stretches[at : at + _MAX_TERMS] for at in range(0, len(stretches), _MAX_TERMS))
 
 
 def _write_sparse_copy(clip: Clip, movie: bytes, path: Path) -> None:
@@ -54,11 +64,12 @@ def _write_sparse_copy(clip: Clip, movie: bytes, path: Path) -> None:
         file.write((len(movie) + 8).to_bytes(4) + b"moov" + movie)
 
 
-def _run(clip: Clip, path: Path, segment: Segment, packets: list[int], size: tuple[int, int]) -> np.ndarray:
+def _run(clip: Clip, path: Path, stretches: list[np.ndarray], size: tuple[int, int]) -> np.ndarray:
     track, depth = clip.index.track, clip.camera.is_depth
-    seek = (track.ticks[segment.first] + 0.5) / track.timescale
+    packets = np.concatenate(stretches)
+    seek = (track.ticks[clip.index.segments(packets)[0].first] + 0.5) / track.timescale
     # Frames are picked by their exact timestamps, so a seek that lands elsewhere gives an error and no neighbour.
-    select = "+".join(f"eq(pts,{tick})" for tick in track.ticks[packets])
+    select = "+".join(f"between(pts,{track.ticks[each[0]]},{track.ticks[each[-1]]})" for each in stretches)
     scale = "extractplanes=y" if depth else f"scale={size[1]}:{size[0]}:flags={FILTER.lower()}"
     command = [
         find_program(),
