@@ -90,8 +90,9 @@ class Workers:
         self._scope.cancel()
         self._jobs.put(None)
         deadline = time.monotonic() + _STOP_WAIT_S
-        for thread in set(self._threads) - {threading.current_thread()}:
-            thread.join(max(deadline - time.monotonic(), 0))
+        for thread in self._threads.copy():
+            if thread.is_alive() and thread is not threading.current_thread():
+                thread.join(max(deadline - time.monotonic(), 0))
         self._parent.aborts.discard(self._scope.cancel)
         _OPEN.discard(self)
 
@@ -100,8 +101,8 @@ class Workers:
         self._jobs.put((future, functools.partial(function, *arguments)))
         if len(self._threads) < self._limit and not self._idle.acquire(blocking=False):
             thread = threading.Thread(target=self._serve, name="droid-data", daemon=True)
+            self._threads.append(thread)  # first, since Ctrl-C can land inside start()
             thread.start()
-            self._threads.append(thread)
         return future
 
     def _serve(self) -> None:
