@@ -1,0 +1,5 @@
+"""For `torchrun -m droid_train`."""
+
+from droid_train.cli import main
+
+raise SystemExit(main())

@@ -1,0 +1,1 @@
+"""One file a policy. `droid_policy.registry` names them."""
