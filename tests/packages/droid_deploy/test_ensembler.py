@@ -2,7 +2,6 @@ import math
 
 import numpy as np
 import pytest
-
 from droid_deploy import TemporalEnsembler, ensemble_episode
 
 

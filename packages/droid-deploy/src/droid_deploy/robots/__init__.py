@@ -1,0 +1,1 @@
+"""Adapters that give the control loop a `Robot`."""
