@@ -1,6 +1,5 @@
 import numpy as np
 import pytest
-
 from droid_data.depth import MAX_CODE, DepthScale, decode_depth, encode_depth
 from droid_data.errors import UsageError
 
