@@ -15,6 +15,8 @@ COMMANDS = (
     "show",
     "check",
     "analyze",
+    "copy",
+    "push",
 )  # fmt: skip
 _STYLE = (tyro.conf.FlagCreatePairsOff, tyro.conf.PositionalMetavarFromFieldName)
 

@@ -14,6 +14,7 @@ SUITES = (
     "memory",
     "untuned",
     "faults",
+    "writing",
 )
 
 Case = Callable[["Bench"], Iterable[Row]]

@@ -16,14 +16,14 @@ from pathlib import Path
 from typing import Any, Self
 from urllib.parse import unquote
 
-from droid_data.testing import read_routes
+from droid_data.testing import read_routes, upload_routes
 from droid_data.testing.conditions import Conditions, Link
 from droid_data.testing.exchange import Exchange, Refusal, Route
 from droid_data.testing.repo import Repo
 from droid_data.testing.server import LoopbackServer
 from droid_data.testing.traffic import Request, Traffic
 
-ROUTES: tuple[Route, ...] = (*read_routes.ROUTES,)
+ROUTES: tuple[Route, ...] = (*read_routes.ROUTES, *upload_routes.ROUTES)
 
 
 class StandInHub:

@@ -1,0 +1,132 @@
+"""One camera of one source on its way into a copy: packet for packet where possible, else encoded again."""
+
+from __future__ import annotations
+
+import dataclasses
+import io
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from droid_data.dataset import Dataset
+from droid_data.depth import UNITS_PER_METRE
+from droid_data.episode import Episode
+from droid_data.errors import CorruptDataError
+from droid_data.info import Feature
+from droid_data.metadata import read_episode_columns
+from droid_data.statistics import Statistics
+from droid_data.video import Fit
+from droid_data.writer.encoders import VideoEncoder, VideoSink
+from droid_data.writer.metadata import restore_statistics
+from droid_data.writer.packets import PacketRun, cut_run, whole_run
+from droid_data.writer.rows import PixelSampler, pixels_per_frame
+from droid_data.writer.stills import encode_still
+
+_DECODED_BYTES = 32 << 20
+_FRAMES_SAMPLED = 8
+
+
+@dataclasses.dataclass(frozen=True)
+class CameraTarget:
+    camera: Feature
+    """As the copy declares it."""
+    encoder: VideoEncoder | None
+    """None for images embedded in rows."""
+    fit: Fit
+    always_encode: bool
+
+
+@dataclasses.dataclass(frozen=True)
+class CopiedCamera:
+    content: PacketRun | list[bytes]
+    statistics: Statistics
+    encoded: bool
+
+
+class CameraCopier:
+    """It may be called from several threads."""
+
+    def __init__(self, dataset: Dataset, rows: np.ndarray, targets: list[CameraTarget]) -> None:
+        self._dataset, self._rows = dataset, set(rows.tolist())
+        prefixes = tuple(f"stats/{target.camera.name}/" for target in targets)
+        self._stored: dict[str, dict[str, Any]] = {target.camera.name: {} for target in targets}
+        if targets:
+            table = read_episode_columns(dataset.store, dataset.info, lambda name: name.startswith(prefixes))
+            for name in table.column_names:
+                if name.startswith(prefixes):
+                    _, key, statistic = name.split("/", 2)
+                    self._stored[key][statistic] = table[name]
+
+    def copy(self, episode: Episode, target: CameraTarget) -> CopiedCamera:
+        key = target.camera.name
+        if self._dataset.features[key].shape == target.camera.shape:
+            if target.encoder is None:
+                return CopiedCamera(episode.stored(key).tolist(), self._statistics(episode, target), False)
+            if not target.always_encode and (run := self._cut(episode, target.camera, target.encoder)):
+                return CopiedCamera(run, self._statistics(episode, target), False)
+        pixels = PixelSampler(target.camera)
+        images = self._images(episode, np.arange(len(episode)), target, pixels)
+        if target.encoder is None:
+            return CopiedCamera([encode_still(image) for image in images], pixels.statistics(), True)
+        video, (height, width, _) = io.BytesIO(), target.camera.shape
+        sink = VideoSink(video, target.encoder, (height, width), self._dataset.fps)
+        try:
+            for image in images:
+                sink.add(image)
+        finally:
+            sink.finish()
+        return CopiedCamera(whole_run(video.getvalue(), self._dataset.fps), pixels.statistics(), True)
+
+    def _cut(self, episode: Episode, camera: Feature, encoder: VideoEncoder) -> PacketRun | None:
+        dataset, span = self._dataset, self._dataset.episodes.video(episode.row, camera.name)
+        index = dataset.videos.index(span.path)
+        if (index.track.codec, index.track.height, index.track.width) != (encoder.format, *camera.shape[:2]):
+            return None
+        try:
+            wanted = index.packets(span, np.arange(len(episode)))
+        except ValueError as error:
+            raise CorruptDataError(f"episode {episode.index}: {dataset.store.locate(span.path)}: {error}") from error
+        run = cut_run(index, wanted, lambda start, stop: dataset.store.read(span.path, start, stop))
+        if run is None:
+            return None
+        # Decoding may need some frames of a neighbour, but none may come from an episode that was left out.
+        for step, margin in ((-1, run.episode.start), (1, len(run.sizes) - run.episode.stop)):
+            if margin > self._selected_frames_beside(episode.row, camera.name, step):
+                return None
+        return run
+
+    def _selected_frames_beside(self, row: int, camera: str, step: int) -> int:
+        table = self._dataset.episodes
+        if row + step not in self._rows:
+            return 0
+        earlier, later = (table.video(each, camera) for each in sorted((row, row + step)))
+        adjacent = earlier.path == later.path and earlier.next_start == later.start
+        return int(table.length[row + step]) if adjacent else 0
+
+    def _statistics(self, episode: Episode, target: CameraTarget) -> Statistics:
+        """Decoding every frame would undo the gain, so these are the source's own, or else those of a few frames."""
+        summary = {name: column[episode.row].as_py() for name, column in self._stored[target.camera.name].items()}
+        stored = restore_statistics(target.camera, summary, len(episode))
+        # Writers that squared bytes as bytes left a deviation of zero.
+        if stored and np.isfinite(stored.mean).all() and ((stored.std > 0) == (stored.max > stored.min)).all():
+            return stored
+        pixels = PixelSampler(target.camera)
+        positions = np.unique(((np.arange(_FRAMES_SAMPLED) + 0.5) * len(episode) / _FRAMES_SAMPLED).astype(int))
+        for _ in self._images(episode, positions, target, pixels):
+            pass
+        return Statistics.from_summary(pixels.statistics().summary(), len(episode) * pixels_per_frame(target.camera))
+
+    def _images(
+        self, episode: Episode, positions: np.ndarray, target: CameraTarget, pixels: PixelSampler
+    ) -> Iterator[np.ndarray]:
+        """As the copy stores them. Each is also shown to `pixels`."""
+        camera, step = target.camera, max(_DECODED_BYTES // target.camera.size, 1)
+        unit = camera.info.get("depth_unit") or "m"
+        for start in range(0, len(positions), step):
+            size = (camera.shape[0], camera.shape[1])
+            for image in episode.frames(camera.name, positions[start : start + step], size, target.fit):
+                in_unit = image * UNITS_PER_METRE[unit] if camera.is_depth else image
+                pixels.add(in_unit)
+                whole_millimetres = camera.is_depth and unit == "mm" and target.encoder is None
+                yield np.rint(in_unit).astype(np.uint16) if whole_millimetres else image
