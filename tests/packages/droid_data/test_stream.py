@@ -126,6 +126,7 @@ def test_sources_mix_once_each_or_by_weight(cosmos, dataset):
 def test_keep_ranges_choose_samples_but_windows_reach_outside(painted, dataset):
     stream = dataset.stream(WINDOWS, keep={5: [(30, 35), (33, 40), (68, 99)], 0: [(0, 2)], 1: []})
     assert sorted(checked(painted, stream, WINDOWS)) == [(0, 0), (0, 1)] + [(5, f) for f in [*range(30, 40), 68, 69]]
+    assert stream.kept_share == pytest.approx(14 / painted.num_frames)
 
 
 def positive_frames(episode):
@@ -141,7 +142,7 @@ def test_a_keep_rule_runs_as_files_arrive(painted, dataset):
         (episode, frame) for episode, frame in painted.samples() if painted.values(ACTION, episode, frame)[0] > 0
     ]
     assert sorted(checked(painted, stream, WINDOWS)) == expected
-    assert stream.kept_share == len(expected) / painted.num_frames
+    assert stream.kept_share == pytest.approx(len(expected) / painted.num_frames)
 
 
 def test_keep_files_ours_and_published(cosmos, painted, dataset, tmp_path):

@@ -48,18 +48,23 @@ class Stream:
         """Samples left out under `on_error="skip"`."""
         self._datasets = [part.dataset for part in parts]
         self._weights = _check_weights(parts)
-        self._rows = [_selected_rows(part) for part in parts]
-        self.num_frames = sum(
-            int(each.episodes.length[rows].sum()) for each, rows in zip(self._datasets, self._rows, strict=True)
-        )
+        selected = [np.unique(part.dataset.episodes.rows_of(part.episodes)) for part in parts]
+        self._rows = [_rows_to_load(part, rows) for part, rows in zip(parts, selected, strict=True)]
+        self.num_frames = self._count_frames(selected)
         """The frames of the selected episodes, before keep-ranges."""
+        self._loaded_frames = self._count_frames(self._rows)
         self._windows = check_windows(windows, self._datasets, options)
-        self._budget = share_memory(self._windows, self._datasets, self.num_frames, len(self._weights or [1]), options)
+        self._budget = share_memory(
+            self._windows, self._datasets, self._loaded_frames, len(self._weights or [1]), options
+        )
         for dataset in self._datasets:
             for cache in (dataset.rows.cache, dataset.videos.indexes):
                 cache.capacity = min(cache.capacity, self._budget.cache_bytes)
         self._use(self._budget.layout, options.seed)
         self._start = self._position = Position()
+
+    def _count_frames(self, rows: Sequence[np.ndarray]) -> int:
+        return sum(int(dataset.episodes.length[each].sum()) for dataset, each in zip(self._datasets, rows, strict=True))
 
     def _use(self, layout: Layout, seed: int) -> None:
         shards = Shards(self.parts, self._rows, layout.shard_rows, self.options.on_error == "skip")
@@ -110,7 +115,8 @@ class Stream:
         shards = self._plan.shards
         shards.counts([number for number in range(len(shards.all)) if not shards.is_lazy(number)])
         kept = shards.kept.copy()
-        return sum(kept.values()) / sum(shards.all[number].frames for number in kept) if kept else 1.0
+        within = sum(kept.values()) / sum(shards.all[number].frames for number in kept) if kept else 1.0
+        return within * self._loaded_frames / self.num_frames if self.num_frames else 1.0
 
     def state_dict(self) -> dict[str, Any]:
         """Plain JSON types. It counts the samples handed out, and any one rank's serves all ranks."""
@@ -163,9 +169,8 @@ class Stream:
         return digest.hexdigest()[:16]
 
 
-def _selected_rows(part: Part) -> np.ndarray:
+def _rows_to_load(part: Part, rows: np.ndarray) -> np.ndarray:
     table = part.dataset.episodes
-    rows = np.unique(table.rows_of(part.episodes))
     if isinstance(part.keep, Mapping):
         rows = np.intersect1d(rows, table.rows_of(index for index, ranges in part.keep.items() if len(ranges)))
     return rows[table.length[rows] > 0]
