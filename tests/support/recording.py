@@ -71,7 +71,10 @@ def assert_recorded(root, lengths, tidy=False):
         rows = range(len(lengths))
         used = {dataset.episodes.data_path(row) for row in rows}
         used |= {dataset.episodes.video(row, camera).path for row in rows for camera in CAMERAS}
-        assert {path for path in dataset.store.list() if not path.startswith("meta/")} - {".writer/lock"} == used
+        assert {path for path in dataset.store.list() if not path.startswith("meta/")} - {
+            ".writer/lock",
+            "README.md",
+        } == used
         assert not any("chunk-999" in path for path in used)
         assert dataset.info.raw["total_frames"] == dataset.stats["state"]["count"] == sum(lengths)
     return dataset

@@ -1,7 +1,11 @@
+import io
 import json
+import os
 import shutil
+import sys
 import threading
 import tracemalloc
+from pathlib import Path
 
 import av
 import numpy as np
@@ -172,6 +176,17 @@ def test_a_stalled_encoder_spills_to_disk_and_neither_blocks_nor_drops(tmp_path,
         writer.save_episode()
     assert held < 300 * 2 * 48 * 72 * 3 / 5
     assert_recorded(tmp_path, [300])
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+def test_the_av1_encoder_takes_no_real_time_priority():
+    os.sched_setscheduler(0, os.SCHED_OTHER, os.sched_param(0))
+    earlier = set(Path("/proc/self/task").iterdir())
+    sink = VideoSink(io.BytesIO(), VideoEncoder(threads=2), (64, 64), 15)
+    started = [int(thread.name) for thread in set(Path("/proc/self/task").iterdir()) - earlier]
+    assert started
+    assert {os.sched_getscheduler(thread) for thread in [0, *started]} == {os.SCHED_OTHER}
+    sink.finish()
 
 
 def test_an_encoder_that_loses_a_frame_commits_nothing(tmp_path, monkeypatch):

@@ -51,6 +51,7 @@ def our_copy(sources: list[str], out: str, episodes: list[int] | None = None) ->
     from droid_data import open_dataset
     from droid_data.writer import copy_dataset
 
+    _finish_importing()
     return {"seconds": _timed(copy_dataset, ((open_dataset(source), episodes) for source in sources), out)}
 
 
@@ -69,6 +70,7 @@ def _creator(side: str) -> Callable[[Path, dict[str, Any], dict[str, Any]], tupl
     if side == "ours":
         from droid_data import DatasetWriter
 
+        _finish_importing()
         return lambda root, features, _: (writer := DatasetWriter(root, fps=_FPS, features=features), writer.close)
     from lerobot.datasets import LeRobotDataset
 
@@ -76,6 +78,13 @@ def _creator(side: str) -> Callable[[Path, dict[str, Any], dict[str, Any]], tupl
         dataset := LeRobotDataset.create("bench/recorded", _FPS, features, root, **options),
         dataset.finalize,
     )
+
+
+def _finish_importing() -> None:
+    """PyArrow imports pandas, where that is installed, on making its first array. lerobot has imported it already."""
+    import pyarrow as pa
+
+    pa.array([0])
 
 
 def _decode(video: Path, frames: int, size: list[int]) -> list[Any]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import io
 from collections.abc import Mapping
 from typing import Any
@@ -9,7 +10,10 @@ from typing import Any
 from droid_data.depth import DepthScale
 from droid_data.errors import UsageError
 from droid_data.info import Feature, parse_feature
+from droid_data.workers import usable_cores
 from droid_data.writer.encoders import DepthEncoder, VideoEncoder, VideoSink, encoder_from_info
+
+_PIXELS_PER_THREAD = 50_000  # with fewer, a further thread costs more than it gains
 
 
 def describe_camera(entry: dict[str, Any], encoding: Mapping[str, Any], fps: float) -> None:
@@ -28,11 +32,13 @@ def choose_encoders(
     """An encoder that is known to work for each video feature. Where none is given, the dataset's own is kept."""
     if isinstance(colour, DepthEncoder) or not isinstance(depth, DepthEncoder | None):
         raise UsageError("encoder takes a VideoEncoder, and depth_encoder a DepthEncoder")
-    encoders = {}
+    encoders, cameras = {}, sum(entry["dtype"] == "video" for entry in info["features"].values())
     for key, entry in info["features"].items():
         camera = parse_feature(key, entry)
         if camera.dtype == "video":
             encoder = (depth if camera.is_depth else colour) or encoder_from_info(camera.info, depth=camera.is_depth)
+            threads = min(usable_cores() // cameras, camera.shape[0] * camera.shape[1] // _PIXELS_PER_THREAD)
+            encoder = dataclasses.replace(encoder, threads=encoder.threads or max(threads, 1))
             VideoSink(io.BytesIO(), encoder, (camera.shape[0], camera.shape[1]), info["fps"]).finish()
             if info["total_episodes"]:
                 _require_same_encoding(camera, encoder)

@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
-from collections.abc import Mapping
+import sys
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from fractions import Fraction
+from pathlib import Path
 from typing import IO, Any, cast
 
 import av
@@ -20,6 +23,7 @@ _ENCODERS = {"av1": "libsvtav1", "h264": "libx264", "hevc": "libx265"}
 _FORMATS = {"libaom-av1": "av1", **{encoder: codec for codec, encoder in _ENCODERS.items()}}
 _QUALITY_OPTIONS = {"nvenc": "qp", "vaapi": "qp", "qsv": "global_quality"}
 _AV1_PRESET = 12
+_AV1_MAX_PARALLELISM = 6
 
 
 @dataclass(frozen=True)
@@ -36,6 +40,7 @@ class VideoEncoder:
     pix_fmt: str = "yuv420p"
     fast_decode: int = 0
     threads: int | None = None
+    """For each camera; by default the cameras share the cores."""
     options: Mapping[str, Any] = field(default_factory=dict)
     """Further FFmpeg options."""
 
@@ -73,7 +78,11 @@ class VideoEncoder:
         options = {name: str(value) for name, value in self.options.items()}
         options |= {name: str(value) for name, value in chosen.items() if value is not None}
         if self.encoder == "libsvtav1":
-            _prepend(options, "svtav1-params", f"fast-decode={self.fast_decode}:lp={self.threads or 0}")
+            _prepend(
+                options,
+                "svtav1-params",
+                f"fast-decode={self.fast_decode}:lp={min(self.threads or 0, _AV1_MAX_PARALLELISM)}",
+            )
         elif self.fast_decode:
             options.setdefault("tune", "fastdecode")
         if self.encoder == "libx265":  # closed GOPs let a copy start at any keyframe
@@ -132,7 +141,8 @@ class VideoSink:
             self._stream.height, self._stream.width = size
             self._stream.pix_fmt = settings.pix_fmt
             self._stream.codec_context.thread_count = settings.threads or 0
-            self._container.start_encoding()
+            with _ordinary_priority():
+                self._container.start_encoding()
         except (av.FFmpegError, ValueError) as error:
             self._container.close()
             raise UsageError(
@@ -162,6 +172,28 @@ class VideoSink:
     def _mux(self, packets: list[av.Packet]) -> None:
         self.packets += len(packets)
         self._container.mux(packets)
+
+
+@contextlib.contextmanager
+def _ordinary_priority() -> Iterator[None]:
+    """SVT-AV1 gives the thread that opens it, and its own, top real-time priority where it may, as under root.
+
+    They would starve the control loop, so that is undone.
+    """
+    if sys.platform != "linux":
+        yield
+        return
+    tasks = Path("/proc/self/task")
+    earlier, own = set(tasks.iterdir()), (os.sched_getscheduler(0), os.sched_getparam(0))
+    try:
+        yield
+    finally:
+        if (os.sched_getscheduler(0), os.sched_getparam(0)) != own:
+            for thread in set(tasks.iterdir()) - earlier:
+                with contextlib.suppress(ProcessLookupError):
+                    if os.sched_getparam(int(thread.name)) == os.sched_getparam(0):
+                        os.sched_setscheduler(int(thread.name), os.SCHED_OTHER, os.sched_param(0))
+            os.sched_setscheduler(0, *own)
 
 
 def _prepend(options: dict[str, str], name: str, parameters: str) -> None:

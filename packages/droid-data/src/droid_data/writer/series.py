@@ -10,7 +10,7 @@ import pyarrow.parquet as pq
 from droid_data.writer.layout import DATA, FileLimits, Slot
 from droid_data.writer.muxer import Mp4File, sample_entry
 from droid_data.writer.packets import PacketRun
-from droid_data.writer.transaction import Transaction, seal
+from droid_data.writer.transaction import Transaction, seal, write_behind
 
 _ROW_GROUP_BYTES = 8 << 20
 
@@ -87,6 +87,7 @@ class VideoSeries:
         video = self._open[1]
         frames = range(video.frames + run.episode.start, video.frames + run.episode.stop)
         video.append(run)
+        write_behind(self._open[0])
         return self.slot.columns(self._series, frames, self._fps)
 
     def end_file(self) -> None:

@@ -115,6 +115,12 @@ def seal(file: BinaryIO) -> None:
     file.close()
 
 
+def write_behind(file: BinaryIO) -> None:
+    """Start writing `file` to the disk, and free what has arrived: `seal` is then quick, and the page cache spared."""
+    if hasattr(os, "posix_fadvise"):
+        os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+
+
 def recover(root: Path) -> None:
     """Finish an interrupted commit and clear the staging folder. The caller holds the dataset's lock."""
     path = root / STAGING / _JOURNAL
