@@ -76,7 +76,6 @@ def test_a_server_that_ignores_range_changes_no_batch(hub, served, clean):
 
 def test_stalled_bodies_are_fetched_again(hub, served, clean, monkeypatch):
     monkeypatch.setattr(http, "STALL_S", 0.3)
-    monkeypatch.setattr(http, "_idle", [])
     hub.set(fault_rate=0.05, faults=("stall",))
     assert_identical(small_stream(open_dataset(served)), clean)
     assert hub.traffic.faults > 0

@@ -1,5 +1,6 @@
 """What every store offers: ranges of files below one root."""
 
+import functools
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from pathlib import PureWindowsPath
@@ -66,6 +67,7 @@ class Store(ABC):
         return MissingFileError(f"{self.locate(path)} is missing")
 
 
+@functools.lru_cache(4096)
 def inside_root(path: str) -> str:
     """Refuse a path whose text leads out of the root. Paths come from metadata, which anyone can write."""
     parsed = PureWindowsPath(path)  # it splits at both kinds of slash, and knows drives

@@ -1,4 +1,7 @@
-"""HTTP requests that are checked, retried through outages, and abandoned at once when cancelled."""
+"""HTTP requests that are checked, retried through outages, and abandoned at once when cancelled.
+
+They go through urllib3: the Hub's own client holds the interpreter lock far longer a request, which stalls decoders.
+"""
 
 import contextlib
 import functools
@@ -7,13 +10,15 @@ import os
 import random
 import re
 import socket
-import ssl
 import threading
 import time
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, TypeVar
+from urllib.parse import unquote, urlsplit
+from urllib.request import getproxies, proxy_bypass
 
-from huggingface_hub.utils import httpx
+import urllib3
+from urllib3 import BaseHTTPResponse as Response
 
 from droid_data import workers
 from droid_data.errors import AccessError
@@ -26,6 +31,7 @@ PATIENCE_S = 360.0
 STALL_S = 15.0
 _MAX_IDLE_CONNECTIONS = 64
 _NOTICE_EVERY_S = 10.0
+_SKIPPED_AT_ONCE = 2**20
 
 
 class TransientError(Exception):
@@ -36,13 +42,13 @@ class TransientError(Exception):
         self.wait_s = wait_s
 
 
-def raise_if_transient(response: Any) -> None:
-    if response.status_code == 429:
+def raise_if_transient(response: Response) -> None:
+    if response.status == 429:
         reset = re.search(r"\bt=(\d+)", response.headers.get("RateLimit", ""))
         seconds = reset[1] if reset else response.headers.get("Retry-After", "")
         raise TransientError("the request quota is spent", float(seconds) if seconds.isdecimal() else None)
-    if response.status_code == 408 or response.status_code >= 500:
-        raise TransientError(f"HTTP {response.status_code}")
+    if response.status == 408 or response.status >= 500:
+        raise TransientError(f"HTTP {response.status}")
 
 
 def with_retries(attempt: Callable[[], Result], what: str, patience_s: float | None = None) -> Result:
@@ -53,8 +59,8 @@ def with_retries(attempt: Callable[[], Result], what: str, patience_s: float | N
             return attempt()
         except TransientError as error:
             cause, advertised = str(error), error.wait_s
-        except httpx.RequestError as error:
-            cause, advertised = f"{type(error).__name__}: {error}", None
+        except urllib3.exceptions.HTTPError as error:
+            cause, advertised = f"the connection failed ({type(error).__name__})", None
         workers.check_cancelled()
         waited = time.monotonic() - started
         if waited > (patience_s if advertised is None else max(patience_s, PATIENCE_S)):
@@ -77,62 +83,69 @@ def _notice(message: str) -> None:
         log.warning(message)
 
 
-@functools.cache
-def _tls() -> ssl.SSLContext:
-    return httpx.create_ssl_context()
-
-
 _thread = threading.local()
-# The client logs each URL and each redirect, and a signed URL is a credential.
-for _name in (httpx.__name__, httpx.__name__.replace("httpx", "httpcore") + ".http11"):
-    logging.getLogger(_name).addFilter(lambda _: not getattr(_thread, "requesting", False))
+"""While a thread is in one of our requests, `sockets` holds those that it may be waiting on."""
+
+# urllib3 logs each URL, and a signed URL is a credential.
+for _name in ("urllib3.connectionpool", "urllib3.connection"):
+    logging.getLogger(_name).addFilter(lambda _: not hasattr(_thread, "sockets"))
 
 
-class _Connection:
-    """A client that one thread uses at a time, and that knows its sockets so that another can cut them."""
-
-    def __init__(self) -> None:
-        self.client = httpx.Client(verify=_tls(), timeout=STALL_S, headers={"Accept-Encoding": "identity"})
-        self._sockets: list[socket.socket] = []
-
-    def trace(self, event: str, details: Mapping[str, Any]) -> None:
-        if event.endswith(("connect_tcp.complete", "start_tls.complete")):
-            opened = details["return_value"].get_extra_info("socket")
-            self._sockets = [each for each in self._sockets if each.fileno() >= 0] + [opened]
+def _cuttable(pool: Any) -> type:
+    class Connection(pool.ConnectionCls):
+        def getresponse(self) -> Response:
+            _thread.sockets.append(self.sock)
             workers.check_cancelled()
+            return super().getresponse()
 
-    def cut(self) -> None:
-        for each in self._sockets:
-            with contextlib.suppress(OSError):
-                each.shutdown(socket.SHUT_RDWR)
+    return type(pool.__name__, (pool,), {"ConnectionCls": Connection})
 
 
-_idle: list[_Connection] = []
+@functools.cache
+def _manager(scheme: str, host: str) -> urllib3.PoolManager:
+    options: dict[str, Any] = {"maxsize": _MAX_IDLE_CONNECTIONS, "retries": False}
+    if scheme == "https":
+        from huggingface_hub.utils import httpx
+
+        options["ssl_context"] = httpx.create_ssl_context()  # so that it trusts what the Hub's client trusts
+    manager = urllib3.PoolManager(**options)
+    if (address := getproxies().get(scheme) or getproxies().get("all")) and not proxy_bypass(host):
+        proxy = urllib3.util.parse_url(address if "://" in address else f"http://{address}")
+        login = urllib3.make_headers(proxy_basic_auth=proxy.auth and unquote(proxy.auth))
+        manager = urllib3.ProxyManager(proxy.url, proxy_headers=login, **options)
+    manager.pool_classes_by_scheme = {name: _cuttable(pool) for name, pool in manager.pool_classes_by_scheme.items()}
+    return manager
+
+
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_idle.clear)
+    os.register_at_fork(after_in_child=_manager.cache_clear)
 
 
 @contextlib.contextmanager
-def request(method: str, url: str, headers: Mapping[str, str]) -> Iterator[Any]:
-    """One request, with no redirect followed and the body not yet read."""
+def request(method: str, url: str, headers: Mapping[str, str]) -> Iterator[Response]:
+    """One request, with no redirect followed and the body not yet read. It asks for identity encoding."""
+    sockets: list[socket.socket] = []
+
+    def cut() -> None:
+        for each in sockets:
+            with contextlib.suppress(OSError):
+                each.shutdown(socket.SHUT_RDWR)
+
+    manager, _thread.sockets = _manager(*urlsplit(url)[:2]), sockets
     try:
-        connection = _idle.pop()
-    except IndexError:
-        connection = _Connection()
-    _thread.requesting = True
-    try:
-        sent = connection.client.stream(method, url, headers=headers, extensions={"trace": connection.trace})
-        with workers.interruptible(connection.cut), sent as response:
-            raise_if_transient(response)
-            yield response
-            if method == "HEAD" or response.is_redirect:
-                response.read()  # an unread reply would cost the connection
+        with workers.interruptible(cut):
+            response = manager.urlopen(method, url, False, headers=headers, preload_content=False, timeout=STALL_S)
+            try:
+                raise_if_transient(response)
+                yield response
+                if method == "HEAD" or response.get_redirect_location():
+                    response.drain_conn()
+            finally:
+                # A reply that was read to its end has given its connection back already; any other is cut off.
+                response.close()
+                response.release_conn()
     finally:
-        _thread.requesting = False
-        if len(_idle) < _MAX_IDLE_CONNECTIONS:
-            _idle.append(connection)
-        else:
-            connection.client.close()
+        del _thread.sockets
 
 
 def range_header(start: int, stop: int | None) -> dict[str, str]:
@@ -141,12 +154,12 @@ def range_header(start: int, stop: int | None) -> dict[str, str]:
     return {"Range": f"bytes={start}" if start < 0 else f"bytes={start}-{'' if stop is None else stop - 1}"}
 
 
-def read_range(response: Any, start: int, stop: int | None) -> tuple[bytes, int]:
+def read_range(response: Response, start: int, stop: int | None) -> tuple[bytes, int]:
     """Bytes `[start:stop]` of a file and its size, from a reply that holds that range or more."""
-    if response.status_code == 416:
+    if response.status == 416:
         total = response.headers.get("Content-Range", "").rpartition("/")[2]
         return b"", int(total) if total.isdecimal() else 0
-    if response.status_code == 206:
+    if response.status == 206:
         stated = re.fullmatch(r"bytes (\d+)-(\d+)/(\d+)", response.headers.get("Content-Range", ""))
         if stated is None:
             raise TransientError("a partial reply without a Content-Range")
@@ -159,12 +172,9 @@ def read_range(response: Any, start: int, stop: int | None) -> tuple[bytes, int]
     start, stop, _ = slice(start, stop).indices(size)
     if position > start or end < stop:
         raise TransientError("a reply with the wrong range")
-    pieces = []
-    for piece in response.iter_raw():
-        pieces.append(piece[max(start - position, 0) : max(stop - position, 0)])
-        position += len(piece)
-        if stop <= position < end:
-            break  # the server ignored Range; leave the rest of the file unread
-    if position < stop:
+    while position < start and (skipped := response.read(min(start - position, _SKIPPED_AT_ONCE))):
+        position += len(skipped)  # the server ignored Range
+    data = response.read(max(stop - start, 0))
+    if len(data) < stop - start:
         raise TransientError("a reply that ended early")
-    return b"".join(pieces), size
+    return data, size

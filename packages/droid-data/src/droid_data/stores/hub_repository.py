@@ -77,18 +77,18 @@ class HubRepository:
                 url = link.url = link.url or self._resolve(path, whole=start == 0 and stop is None)
             for _ in range(_MAX_REDIRECTS):
                 with http.request("GET", url, self._headers_for(url) | http.range_header(start, stop)) as response:
-                    if response.is_redirect:
-                        url = urljoin(url, response.headers["Location"])
+                    if location := response.get_redirect_location():
+                        url = urljoin(url, location)
                         continue
-                    if response.status_code in (400, 401, 403, 410) and not self._is_hub(url):
+                    if response.status in (400, 401, 403, 410) and not self._is_hub(url):
                         # Usually an expired signature, but not always, so the refreshes are counted.
                         refreshes += 1
                         if refreshes > _MAX_REFRESHES:
-                            raise AccessError(f"the Hub's file server refuses {what} (HTTP {response.status_code})")
+                            raise AccessError(f"the Hub's file server refuses {what} (HTTP {response.status})")
                         if link.url == url or self._is_hub(link.url or url):
                             link.url = None
                         raise http.TransientError("a signed link expired")
-                    if response.status_code != 416:
+                    if response.status != 416:
                         self._check(response, what)
                     return http.read_range(response, start, stop)
             raise AccessError(f"too many redirects for {what}")
@@ -103,10 +103,10 @@ class HubRepository:
         for _ in range(_MAX_REDIRECTS):
             # HEAD with no Range: a signature asked for with a range is good for that range alone.
             with http.request("HEAD", url, self._headers) as response:
-                if not response.is_redirect:
+                if not (location := response.get_redirect_location()):
                     self._check(response, f"{path} in {self.name}")
                     break
-                url = urljoin(url, response.headers["Location"])
+                url = urljoin(url, location)
             if not self._is_hub(url):
                 break
         return url
@@ -132,12 +132,13 @@ class HubRepository:
             target = url
             for _ in range(_MAX_REDIRECTS):
                 with http.request("GET", target, self._headers_for(target)) as response:
-                    if response.is_redirect:  # a renamed repository
-                        target = urljoin(target, response.headers["Location"])
+                    if location := response.get_redirect_location():  # a renamed repository
+                        target = urljoin(target, location)
                         continue
                     self._check(response, what)
+                    following = re.search(r'<([^>]+)>;\s*rel="next"', response.headers.get("Link", ""))
                     try:
-                        return json.loads(response.read()), response.links.get("next", {}).get("url")
+                        return json.loads(response.read()), following and following[1]
                     except ValueError:
                         raise http.TransientError("a reply that is not JSON") from None
             raise AccessError(f"too many redirects for {what}")
@@ -154,8 +155,8 @@ class HubRepository:
         if self.offline:
             raise AccessError(f"{what} is not in the cache, and HF_HUB_OFFLINE is set")
 
-    def _check(self, response: Any, what: str) -> None:
-        if response.is_success:
+    def _check(self, response: http.Response, what: str) -> None:
+        if response.status in (200, 206):
             return
         code = response.headers.get("X-Error-Code")
         has_token = "authorization" in self._headers
@@ -166,10 +167,10 @@ class HubRepository:
             )
         if code == "RevisionNotFound":
             raise UsageError(f"no such branch, tag or commit: {what}")
-        if code == "RepoNotFound" or response.status_code in (401, 403):
+        if code == "RepoNotFound" or response.status in (401, 403):
             raise AccessError(
                 f"{self.name} is not a folder here, nor a dataset you can see on the Hub; if it is private, {remedy}"
             )
-        if response.status_code == 404:
+        if response.status == 404:
             raise MissingFileError(f"{what} is missing")
-        raise AccessError(f"cannot read {what}: HTTP {response.status_code}")
+        raise AccessError(f"cannot read {what}: HTTP {response.status}")

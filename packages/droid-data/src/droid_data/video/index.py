@@ -63,19 +63,20 @@ class VideoIndex:
 
     def segments(self, packets: np.ndarray) -> list[Segment]:
         """What must be decoded to get these packets' frames."""
-        track, packets = self.track, np.unique(packets)
-        groups = np.searchsorted(track.keyframes, packets, "right") - 1
+        track = self.track
+        # As the same type, or NumPy would convert the whole table for each search.
+        groups = np.searchsorted(track.keyframes, packets.astype(track.keyframes.dtype), "right") - 1
         # In an open GOP, a frame shown before its keyframe leans on the group before.
         groups -= track.ticks[packets] < track.ticks[track.keyframes[groups]] if len(track.keyframes) else 0
         if groups.min() < 0:
             raise ValueError("it does not start with a keyframe")
-        segments: list[Segment] = []
+        joined: list[list[int]] = []
         for first, packet in sorted(zip(track.keyframes[groups].tolist(), packets.tolist(), strict=True)):
-            if segments and first <= segments[-1].stop + _BRIDGED_PACKETS:
-                segments[-1] = Segment(segments[-1].first, max(segments[-1].stop, packet + 1))
+            if joined and first <= joined[-1][1] + _BRIDGED_PACKETS:
+                joined[-1][1] = max(joined[-1][1], packet + 1)
             else:
-                segments.append(Segment(first, packet + 1))
-        return segments
+                joined.append([first, packet + 1])
+        return [Segment(*each) for each in joined]
 
 
 def _rate(track: Track, fps: float) -> float:
