@@ -9,6 +9,7 @@ import numpy as np
 from droid_sim import actions, expert, goals
 from droid_sim.env import SETTLING_STEPS, TabletopEnv
 from droid_sim.expert import Belief
+from droid_sim.scene import HALF_SIZES
 from droid_sim.world import World
 
 _LONGEST = 120
@@ -73,8 +74,11 @@ class _Mistake:
 
     def __init__(self, world: World, fault: str, rng: np.random.Generator) -> None:
         self._world, self._task = world, world.scene.task
-        start, angle = world.positions[self._task.moved], rng.uniform(0, math.tau)
-        aside = rng.uniform(0.04, 0.06) * np.array([math.cos(angle), math.sin(angle), 0])
+        start, item = world.positions[self._task.moved], world.scene.items[self._task.moved]
+        # The miss is in front or behind. To one side, a finger would land on the object and stall there.
+        angle = item.yaw if item.shape == "bar" else math.atan2(item.y, item.x)
+        reach = rng.choice((-1, 1)) * (HALF_SIZES[item.shape][0] + rng.uniform(0.025, 0.04))
+        aside = reach * np.array([math.cos(angle), math.sin(angle), 0])
         self._imagined = Belief(start + aside, held=False) if fault == "missed_grasp" else None
         self._drop_distance = rng.uniform(0.6, 1.0) * self._distance(start)
         self._slip_steps = 0

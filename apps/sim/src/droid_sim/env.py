@@ -6,7 +6,7 @@ from typing import Any
 import gymnasium
 import numpy as np
 from droid_data.errors import UnknownKeyError, UsageError
-from droid_deploy import franka
+from droid_deploy import droid_action_spec, franka
 from gymnasium import spaces
 
 from droid_sim import actions, goals, wording
@@ -72,6 +72,7 @@ class TabletopEnv(gymnasium.Env[Observation, np.ndarray]):
         low, high = actions.RANGES[action_kind]
         self.action_features = {f"action.{action_kind}": len(low), actions.GRIPPER: 1}
         """The features that an action joins, in order, with their sizes."""
+        self.action_spec = droid_action_spec(action_kind)
         self.action_space = spaces.Box(np.r_[low, 0].astype(np.float32), np.r_[high, 1].astype(np.float32))
         picture = (self.image_size, self.image_size, 3)
         parts: dict[str, spaces.Space] = {key: spaces.Box(0, 255, picture, np.uint8) for key in (EXTERIOR, WRIST)}

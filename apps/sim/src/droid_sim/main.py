@@ -18,7 +18,7 @@ def record(out: Path, settings: RecordSettings, json: bool = False) -> None:
     """Run the scripted expert, and write success/ and failure/ in Cosmos3-DROID's schema.
 
     Args:
-        out: A new or empty folder.
+        out: The folder to make them in.
         settings: What to record.
         json: Print the summary as JSON.
     """
@@ -50,7 +50,7 @@ def main(args: Sequence[str] | None = None) -> int:
             {"record": record}, prog="droid-sim", description=__doc__, args=args, config=_STYLE
         )
     except KeyboardInterrupt:
-        print("droid-sim: interrupted; the episodes saved so far are whole", file=sys.stderr)
+        print("droid-sim: interrupted; nothing was written", file=sys.stderr)
         return 130
     except (DataError, OSError) as error:
         print(f"droid-sim: {error}", file=sys.stderr)
