@@ -9,13 +9,14 @@ import time
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import CancelledError, Future
-from contextlib import closing, contextmanager
-from queue import SimpleQueue
+from contextlib import closing, contextmanager, suppress
+from queue import Empty, SimpleQueue
 from typing import Any, TypeVar
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
+_SPELL_S = 0.1
 _STOP_WAIT_S = 2.0  # name lookups, connects and other libraries' reads cannot be interrupted
 _thread = threading.local()
 
@@ -134,12 +135,25 @@ def _stop_all() -> None:
         workers.__exit__()
 
 
+def _take(queue: SimpleQueue[Result]) -> Result:
+    """Wait in short spells: a Ctrl-C that lands just as a thread blocks is not seen until it wakes."""
+    while True:
+        with suppress(Empty):
+            return queue.get(timeout=_SPELL_S)
+
+
+def _result(future: Future[Result]) -> Result:
+    done: SimpleQueue[Future[Result]] = SimpleQueue()
+    future.add_done_callback(done.put)
+    return _take(done).result()
+
+
 def parallel_map(function: Callable[[Item], Result], items: Iterable[Item], threads: int) -> list[Result]:
     items = list(items)
     if min(len(items), threads) <= 1:
         return [function(item) for item in items]
     with Workers(threads) as workers:
-        return [future.result() for future in [workers.submit(function, item) for item in items]]
+        return [_result(future) for future in [workers.submit(function, item) for item in items]]
 
 
 def prefetch_map(function: Callable[[Item], Result], items: Iterable[Item], ahead: int) -> Iterator[Result]:
@@ -149,9 +163,9 @@ def prefetch_map(function: Callable[[Item], Result], items: Iterable[Item], ahea
         for item in items:
             pending.append(workers.submit(function, item))
             if len(pending) > ahead:
-                yield pending.popleft().result()
+                yield _result(pending.popleft())
         while pending:
-            yield pending.popleft().result()
+            yield _result(pending.popleft())
 
 
 def usable_cores() -> int:
@@ -176,7 +190,7 @@ def in_background(items: Generator[Item, None, None], ahead: int) -> Generator[I
 
     with Workers(1) as workers:
         producer = workers.submit(produce)
-        while found := ready.get():
+        while found := _take(ready):
             room.release()
             yield found.pop()
         producer.result()
