@@ -1,10 +1,56 @@
 """A run or a bundle, as a policy."""
 
+import json
+from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
+
+from droid_deploy import Bundle
+from droid_deploy.bundle.manifest import SOURCES, is_bundle
+from droid_deploy.bundle.policy import load_policy_bundle
+
+if TYPE_CHECKING:
+    from droid_data import Dataset
 
 
 def load(path: Path, device: str) -> Any:
+    """For a bundle, `device` is the provider."""
+    if is_bundle(path):
+        return EvaluatedBundle(load_policy_bundle(path, device))
     from droid_policy import load_policy
 
     return load_policy(path, device)
+
+
+def is_classifier(path: Path) -> bool:
+    if is_bundle(path):
+        return False
+    from droid_policy import load_checkpoint
+    from droid_policy.lerobot_act import find_lerobot_folder
+
+    return not find_lerobot_folder(path.expanduser()) and load_checkpoint(path).config.policy == "success"
+
+
+class EvaluatedBundle(Bundle):
+    """With the members that tie a checkpoint to its data, which a robot has no use for."""
+
+    def __init__(self, bundle: Bundle) -> None:
+        from droid_data import Profile
+
+        super().__init__(bundle.graphs)
+        self.profile = Profile.from_json(bundle.profile.to_json())
+
+    @cached_property
+    def sources(self) -> list[Any]:
+        from droid_policy.checkpoint import SourceRecord
+
+        return [SourceRecord(**each) for each in json.loads((self.graphs.folder / SOURCES).read_bytes())]
+
+    def check_dataset(self, dataset: "Dataset") -> None:
+        from droid_policy.chunking.choices import check_dataset
+        from droid_policy.chunking.spec import PolicySpec
+
+        states, actions = self.graphs.manifest.sizes, {output.name: output.size for output in self.outputs}
+        cameras = {key: (key,) for key in self.cameras}
+        features: Any = (tuple(states), tuple(actions), states | actions, cameras)
+        check_dataset(PolicySpec(self.profile, self.fps, *features, 1, self.horizon, self.image_size), dataset)

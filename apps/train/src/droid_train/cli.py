@@ -4,7 +4,7 @@ import sys
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import tyro
 from droid_data.errors import DataError
@@ -17,6 +17,8 @@ class Arguments:
     """Folders, or owner/name[/subfolder][@revision] on the Hub. They come before the flags."""
     out: Path
     """The run folder, which must be new or empty."""
+    preset: Literal["openpi"] | None = None
+    """Start from a named set of flags. openpi fits the clients of `droid-robot serve`."""
     resume: bool = False
     """Carry on from the run folder's checkpoint."""
     weights: tuple[float, ...] = ()

@@ -4,7 +4,7 @@ import math
 from contextlib import closing
 
 from droid_deploy.clock import Clock, RealTime
-from droid_deploy.errors import SafetyError
+from droid_deploy.errors import DeployError, SafetyError
 from droid_deploy.execution import Execution
 from droid_deploy.history import History
 from droid_deploy.loop import ControlLoop, OnTick, Report, check_fit
@@ -21,6 +21,7 @@ def rollout(
     policy: Policy,
     robot: Robot,
     *,
+    task: str | None = None,
     ticks: int | None = None,
     execution: Execution | None = None,
     safety: Safety | None = None,
@@ -33,13 +34,15 @@ def rollout(
     The robot is stopped however this ends; exceptions and Ctrl-C then carry on. Pass a `report` to have it even so.
     """
     safety, clock, report = safety or Safety(), clock or RealTime(), report or Report()
+    if ticks is not None and ticks < 1:
+        raise DeployError(f"--ticks must be at least 1, not {ticks}")
     check_fit(policy, robot)
     guard = SafetyGuard(policy, robot, safety, clock, report)
-    report.moved = safety.enable_motion or not guard.live
-    gate, period = Gate(robot, report.moved), 1 / policy.fps
+    report.moved = safety.moves(robot)
+    gate, period = Gate(robot, report.moved, task), 1 / policy.fps
     loop = ControlLoop(policy, gate, clock, execution or Execution(), guard=guard, on_tick=on_tick, report=report)
     with closing(clock), stopping(gate):
-        _prepare(policy, robot, guard, clock)
+        _prepare(policy, gate, guard, clock)
         loop.sense()
         loop.plan_first()
         start = clock.now()
@@ -50,8 +53,8 @@ def rollout(
                 raise SafetyError(f"tick {loop.tick} came {lateness:.2f} s late; the most is {safety.watchdog:g} s")
             loop.move()
             report.worst_lateness_ms = max(report.worst_lateness_ms, 1000 * lateness)
-            # Ticks whose time has gone are dropped: catching up would send their actions in a burst.
-            missed = max(math.floor((clock.now() - start) / period) - loop.tick, 0)
+            # Ticks whose time is half gone are dropped: catching up would send their actions in a burst.
+            missed = max(round((clock.now() - start) / period) - loop.tick, 0)
             if missed * period > safety.watchdog:
                 raise SafetyError(f"the robot took {missed * period:.2f} s to accept an action")
             loop.tick += missed

@@ -77,7 +77,7 @@ class ActionSpec:
     @classmethod
     def of(cls, policy: Policy) -> "ActionSpec":
         profile = policy.profile.to_json()
-        features = tuple(describe_action(output, profile) for output in policy.outputs)
+        features = tuple(describe_action(vars(output), profile) for output in policy.outputs)
         return cls(features, policy.fps, profile.get("gripper_open"), profile.get("gripper_closed"))
 
     @property
@@ -132,10 +132,10 @@ class ActionSpec:
         return " + ".join(map(str, self.features))
 
 
-def describe_action(output: Any, profile: Mapping[str, Any]) -> Action:
+def describe_action(output: Mapping[str, Any], profile: Mapping[str, Any]) -> Action:
     """One of a policy's outputs, with what its profile, as JSON, says of it."""
-    signal = profile.get("signals", {}).get(output.name, {})
-    fields = {name: getattr(output, name) for name in ("name", "size", "kind", "unit", "periods", "grippers")}
+    signal = profile.get("signals", {}).get(output["name"], {})
+    fields = {name: output[name] for name in ("name", "size", "kind", "unit", "periods", "grippers")}
     fields |= {name: signal[name] for name in ("target_of", "rate_of", "step", "low", "high") if name in signal}
     return Action(**{name: tuple(value) if isinstance(value, list) else value for name, value in fields.items()})
 

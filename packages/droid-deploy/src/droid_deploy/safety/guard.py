@@ -29,10 +29,17 @@ class Safety:
         if not (0 < self.max_camera_age < math.inf and 0 < self.watchdog < math.inf):
             raise DeployError("--max-camera-age and --watchdog must be seconds above 0")
 
+    def moves(self, robot: Robot) -> bool:
+        return self.enable_motion or _is_simulated(robot)
+
+
+def _is_simulated(robot: Robot) -> bool:
+    return getattr(robot, "simulated", False) is True
+
 
 class SafetyGuard:
     def __init__(self, policy: Policy, robot: Robot, safety: Safety, clock: Clock, report: Report) -> None:
-        self.live = not getattr(robot, "simulated", False)
+        self.live = not _is_simulated(robot)
         limits = getattr(robot, "limits", None) if safety.limits is None else safety.limits
         if self.live and safety.enable_motion:
             if limits is None:

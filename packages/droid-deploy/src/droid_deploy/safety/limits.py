@@ -41,7 +41,7 @@ class Limiter:
 
     def __init__(self, spec: ActionSpec, limits: Limits | None) -> None:
         self._spec = spec
-        self._low, self._high = _action_range(spec)
+        self._low, self._high = action_range(spec)
         arms = [(feature, span) for feature, span in spec.spans() if feature.arm and limits is not None]
         self._arms = [(span, _Arm(feature, limits or {}, spec.fps)) for feature, span in arms]
 
@@ -58,7 +58,8 @@ class Limiter:
         for span, arm in self._arms:
             state = np.asarray(read(observation, arm.state), dtype=np.float64).reshape(-1)
             allowed[span][arm.dimensions] = arm.apply(allowed[span][arm.dimensions], state[arm.dimensions], acted)
-        return allowed, acted
+        # Again, for rounding: DROID's controller asserts that no velocity is over 1.
+        return np.clip(allowed, self._low, self._high), acted
 
 
 class _Arm:
@@ -106,7 +107,7 @@ def _shortened(motion: np.ndarray, most: np.ndarray) -> np.ndarray:
     return motion / max(np.abs(motion / most).max(), 1.0)
 
 
-def _action_range(spec: ActionSpec) -> tuple[np.ndarray, np.ndarray]:
+def action_range(spec: ActionSpec) -> tuple[np.ndarray, np.ndarray]:
     low, high = np.full(spec.size, -np.inf), np.full(spec.size, np.inf)
     if spec.gripper_open is not None and spec.gripper_closed is not None:
         low[spec.grippers], high[spec.grippers] = sorted((spec.gripper_open, spec.gripper_closed))

@@ -2,6 +2,7 @@
 
 import signal
 import threading
+from collections import ChainMap
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -9,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from droid_deploy.errors import SafetyError
-from droid_deploy.robot import Observation, Robot
+from droid_deploy.robot import TASK, Observation, Robot
 
 _SIGNALS = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, name)]
 
@@ -17,8 +18,8 @@ _SIGNALS = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP") if
 class Gate:
     """A robot that receives no command in a dry run, and none but a hold once it has been stopped."""
 
-    def __init__(self, robot: Robot, moving: bool) -> None:
-        self._robot, self._moving = robot, moving
+    def __init__(self, robot: Robot, moving: bool, task: str | None) -> None:
+        self._robot, self._moving, self._task = robot, moving, task
         self.action_spec = robot.action_spec
         self._last: np.ndarray | None = None
         self._beat = threading.Event()
@@ -26,7 +27,8 @@ class Gate:
         self._closed = False
 
     def observe(self) -> Observation:
-        return self._robot.observe()
+        observation: Any = self._robot.observe()
+        return ChainMap({TASK: self._task}, observation) if self._task else observation
 
     def act(self, action: np.ndarray) -> None:
         if self._tripped:

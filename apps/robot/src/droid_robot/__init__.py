@@ -1,0 +1,1 @@
+"""The droid-robot command."""

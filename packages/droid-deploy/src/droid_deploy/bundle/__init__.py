@@ -1,0 +1,1 @@
+"""The exported form of a policy or a classifier, and its runtime: NumPy and ONNX Runtime alone."""

@@ -1,0 +1,1 @@
+"""From a checkpoint to a bundle. Only this part of the package imports torch and droid-data."""
