@@ -58,3 +58,11 @@ def real_data():
 def peer_python():
     """The Python of an environment that holds lerobot."""
     return _named_path("DROID_PEER_PYTHON")
+
+
+@pytest.fixture(scope="session")
+def arm(tmp_path_factory):
+    """The folder of a dataset that `droid-dataset check` finds nothing wrong with, but for one missing instruction."""
+    from support.arm import make_arm
+
+    return make_arm(tmp_path_factory.mktemp("arm"))

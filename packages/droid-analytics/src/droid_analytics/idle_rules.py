@@ -5,12 +5,13 @@ from dataclasses import dataclass
 import numpy as np
 from droid_data import Dataset, Episode, KeepRule
 
-from droid_analytics.arrays import Ranges
+from droid_analytics.arrays import Ranges, steps
 from droid_analytics.idle import moving_ranges, openpi_keep_ranges
 from droid_analytics.roles import Channel, Gripper, closures, declared_spans, find_roles
 
 _STILL_SHARE = 0.005
 """A dimension is still while it stays within this share of its range."""
+_NOISE_SHARE = 0.02
 
 
 def idle_rule(dataset: Dataset) -> KeepRule | None:
@@ -51,11 +52,15 @@ class _PauseRule:
 
     def __call__(self, episode: Episode | dict[str, np.ndarray]) -> Ranges:
         signals = [channel.select(episode[channel.key]) for channel in self.channels]
-        ranges = []
+        tolerances = []
         for signal, span in zip(signals, self.spans, strict=True):
             # The dataset's range excuses the noise of a joint that this episode does not use. It is capped by the
             # episode's widest motion, so that stale statistics cannot make real motion look still.
             own = signal.max(axis=0) - signal.min(axis=0)
-            ranges.append(np.maximum(own, np.minimum(span, own.max())))
-        tolerance = _STILL_SHARE * np.concatenate(ranges)
-        return moving_ranges(np.hstack(signals), self.fps, tolerance, closures(self.grippers, episode))
+            tolerance = _STILL_SHARE * np.maximum(own, np.minimum(span, own.max()))
+            # A tiny dimension that changes as much in a frame as in the whole episode holds nothing but noise.
+            noise = (own < _NOISE_SHARE * own.max()) & (
+                np.square(steps(signal)).sum(axis=0) > len(signal) * signal.var(axis=0)
+            )
+            tolerances.append(np.where(noise, own, tolerance))
+        return moving_ranges(np.hstack(signals), self.fps, np.concatenate(tolerances), closures(self.grippers, episode))

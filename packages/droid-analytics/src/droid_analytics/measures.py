@@ -88,6 +88,8 @@ def measure_units(roles: Roles) -> dict[str, str]:
     joint = (roles.joints and roles.joints.unit) or "units"
     hand = (roles.pose and roles.pose.units[0]) or "units"
     units = {"dominant_hz": "Hz", "lag_seconds": "s", "rms_jerk": f"{joint if roles.joints else hand}/s³"}
+    targets = {each.target_of for each in roles.channels.values()}
+    units["tracking_error"] = joint if not roles.pose or (roles.joints and roles.joints.key in targets) else hand
     for name, unit in (("joint", joint), ("hand", hand)):
         units |= {f"{name}_path": unit, f"{name}_mean_speed": f"{unit}/s", f"{name}_peak_speed": f"{unit}/s"}
     return units

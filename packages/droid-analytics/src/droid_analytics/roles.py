@@ -28,6 +28,7 @@ class Channel:
     wraps: tuple[int, ...]
     """Positions within `dimensions`."""
     period: float
+    target_of: str | None
 
     @property
     def is_position(self) -> bool:
@@ -108,7 +109,7 @@ def find_roles(dataset: Dataset) -> Roles:
             wraps = tuple(arm.index(at) for at in signal.wraps if at in arm)
             period = 360.0 if wraps and units[wraps[0]] == "deg" else 2 * math.pi
             names = tuple(labels[at] for at in arm)
-            channels[key] = Channel(key, signal.kind, is_action, arm, names, units, wraps, period)
+            channels[key] = Channel(key, signal.kind, is_action, arm, names, units, wraps, period, signal.target_of)
 
     def state(kind: str) -> Channel | None:
         return next((each for each in channels.values() if each.kind == kind and not each.is_action), None)

@@ -77,12 +77,12 @@ def segment_frames(fps: float) -> int:
 
 
 def find_oscillations(
-    values: ArrayLike, fps: float, min_amplitude: ArrayLike, min_hz: float = OSCILLATION_HZ
+    values: ArrayLike, fps: float, min_amplitude: ArrayLike, *, min_hz: float = OSCILLATION_HZ, limit: int | None = None
 ) -> list[Oscillation]:
     """Stretches where a dimension swings by `min_amplitude` at one frequency above `min_hz`, for about 1.5 s or more.
 
-    The second difference is searched, so that large slow motion does not leak into the band. The tone must fill
-    windows that do not overlap, which a spike or a step cannot do.
+    The strongest come first. The second difference is searched, so that large slow motion does not leak into the
+    band, and the tone must fill windows that do not overlap, which a spike or a step cannot do.
     """
     curvature = steps(steps(as_signal(values)))
     hop = max(2, round(_WINDOW_SECONDS * fps / 4))
@@ -90,17 +90,17 @@ def find_oscillations(
     if len(curvature) < 2 * size or min_hz >= fps / 2:
         return []
     frequencies, basis = _tones(size, fps, min_hz)
-    parts = np.square(_windows(curvature, size, hop) @ basis)
-    power = parts[..., : len(frequencies)] + parts[..., len(frequencies) :]
-    sustained = np.minimum(np.minimum(power[:, :-4], power[:, 2:-2]), power[:, 4:])
-    loud = sustained > np.square(min_amplitude).reshape(-1, 1, 1)
-    if not loud.any():
-        return []
-    found = []
-    for dimension, mask in enumerate(loud.any(axis=2)):
-        for first, last in true_ranges(mask):
-            start, stop = first * hop, (last - 1) * hop + 2 * size
-            found.append(_describe(curvature[start:stop, dimension], fps, min_hz, dimension, start + 1))
+    parts = np.square(basis @ _windows(curvature, size, hop).transpose(0, 2, 1))
+    power = parts[:, : len(frequencies)] + parts[:, len(frequencies) :]
+    sustained = np.minimum(np.minimum(power[..., :-4], power[..., 2:-2]), power[..., 4:]).max(axis=1)
+    loudness = sustained / np.square(min_amplitude).reshape(-1, 1)
+    found: list[Oscillation] = []
+    while len(found) != limit and loudness.flat[peak := loudness.argmax()] > 1:
+        dimension, window = divmod(int(peak), loudness.shape[1])
+        first, last = next(each for each in true_ranges(loudness[dimension] > 1) if each[1] > window)
+        loudness[dimension, first:last] = 0
+        start, stop = first * hop, (last - 1) * hop + 2 * size
+        found.append(_describe(curvature[start:stop, dimension], fps, min_hz, dimension, start + 1))
     return found
 
 
@@ -121,7 +121,7 @@ def _tones(size: int, fps: float, min_hz: float) -> tuple[np.ndarray, np.ndarray
     frequencies = np.arange(min_hz, min(fps / 2, 50.0), fps / size * 0.75)
     phase = 2 * np.pi * np.outer(np.arange(size), frequencies / fps)
     weights = 2 * _hann(size)[:, None] / _hann(size).sum() / _curvature_gain(frequencies, fps)
-    return frequencies, np.hstack([np.cos(phase) * weights, np.sin(phase) * weights])
+    return frequencies, np.vstack([(np.cos(phase) * weights).T, (np.sin(phase) * weights).T])
 
 
 def _curvature_gain(frequency: np.ndarray, fps: float) -> np.ndarray:

@@ -43,7 +43,7 @@ def survey_dataset(
     dataset: Dataset, episodes: list[int] | None, gripper_threshold: float, video: bool, progress: Progress | None
 ) -> Survey:
     roles, rule = find_roles(dataset), idle_rule(dataset)
-    inspection = Inspection(dataset, [*motion_keys(dataset, roles), *(rule.keys if rule else ())], episodes, progress)
+    inspection = Inspection(dataset, survey_keys(dataset), episodes, progress)
     measures = {name: np.full(len(inspection.rows), np.nan) for name in MEASURES}
     place, stride = roles.pose or roles.joints, dataset.episodes.length[inspection.rows].sum() // _WORKSPACE_POINTS + 1
     frequencies = np.fft.rfftfreq(segment_frames(dataset.fps), 1 / dataset.fps)
@@ -75,10 +75,11 @@ def survey_dataset(
     )
 
 
-def motion_keys(dataset: Dataset, roles: Roles) -> list[str]:
-    """The arm, the grippers, the default action, and the first position target of the arm."""
-    profile = dataset.profile
+def survey_keys(dataset: Dataset) -> list[str]:
+    """The arm, the grippers, the default action, the arm's first position target, and what the idle rule reads."""
+    profile, roles, rule = dataset.profile, find_roles(dataset), idle_rule(dataset)
     states = [each.key for each in (roles.joints, roles.pose) if each]
     targets = [key for state in states for key in profile.actions if profile.signal(key).target_of == state]
     actions = [key for key in profile.default_action or profile.actions if key in roles.channels]
-    return list(dict.fromkeys([*states, *targets[:1], *actions, *(each.key for each in roles.grippers)]))
+    grippers = [each.key for each in roles.grippers]
+    return list(dict.fromkeys([*states, *targets[:1], *actions, *grippers, *(rule.keys if rule else ())]))

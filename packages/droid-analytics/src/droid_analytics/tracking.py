@@ -31,20 +31,31 @@ def command_lag(
     reach = min(round(max_seconds * fps), len(moved) // 2)
     if reach < 1:
         return Lag(math.nan, math.nan, 0.0)
-    # With silence between the dimensions, one correlation of two flat arrays sums over all of them.
-    flat = np.zeros((2, moved.shape[1] * (len(moved) + reach) + 2 * reach))
-    body = flat[:, reach:-reach].reshape(2, moved.shape[1], -1)
-    body[0, :, : len(moved)], body[1, :, : len(moved)] = moved.T, asked.T
-    energy = math.sqrt((flat[0] @ flat[0]) * (flat[1] @ flat[1]))
-    if not 0 < energy < math.inf:
+    energies = [np.einsum("ij,ij->i", each, each).cumsum() for each in (moved, asked)]
+    if not 0 < energies[0][-1] * energies[1][-1] < math.inf:
         return Lag(math.nan, math.nan, 0.0)
-    scores = np.correlate(flat[0], flat[1, reach:-reach])
+    padded = _fast_length(len(moved) + reach)
+    cross = (np.fft.rfft(moved.T, padded) * np.fft.rfft(asked.T, padded).conj()).sum(axis=0)
+    # Dividing by what overlaps at each lag, not by the whole, keeps a short episode's lag from being drawn to zero.
+    overlaps = _overlapping(energies[0], reach) * _overlapping(energies[1], reach)[::-1]
+    scores = np.fft.irfft(cross, padded)[np.arange(-reach, reach + 1)] / np.sqrt(overlaps)
     best = int(scores.argmax())
     frames = float(best - reach)
     if 0 < best < 2 * reach:
         before, peak, after = scores[best - 1 : best + 2].tolist()
         frames += (before - after) / (2 * (before - 2 * peak + after))
-    return Lag(frames, frames / fps, float(scores[best]) / energy)
+    return Lag(frames, frames / fps, float(scores[best]))
+
+
+def _overlapping(running: np.ndarray, reach: int) -> np.ndarray:
+    """A signal's energy without its last `reach` to 0 steps, then without its first 1 to `reach`; at least half."""
+    return np.maximum(np.concatenate([running[-reach - 1 :], running[-1] - running[:reach]]), running[-1] / 2)
+
+
+def _fast_length(length: int) -> int:
+    """The next of 4, 5, 6 or 8 times a power of two."""
+    power = 2 ** max(length.bit_length() - 3, 0)
+    return next(factor * power for factor in (4, 5, 6, 8) if factor * power >= length)
 
 
 def tracking_error(

@@ -14,6 +14,9 @@ SUITES = (
     "memory",
     "untuned",
     "faults",
+    "deploy",
+    "analytics",
+    "classes",
     "writing",
 )
 

@@ -54,8 +54,10 @@ class Inspection:
                 if not any(each.check in ("frozen_state", "stall") for each in recording.findings):
                     check_frozen(recording, calibration, channel.key, fps)
             following = self._commands.add(recording)
-            for check in filter(None, (self.values, self._duplicates, self._numbering)):
-                check.add(recording)
+            self.values.add(recording)
+            self._duplicates.add(recording)
+            if self._numbering:
+                self._numbering.add(recording)
             self._findings += recording.findings
             self._progress("rows", done, len(self.rows))
             yield recording, following

@@ -59,9 +59,7 @@ def _check_jumps(recording: Recording, channel: Channel, moves: np.ndarray, fps:
 
 
 def _check_oscillation(recording: Recording, channel: Channel, reach: np.ndarray, swing: float, fps: float) -> None:
-    found = find_oscillations(recording.scaled[channel.key], fps, swing)
-    if found:
-        worst = max(found, key=lambda each: each.amplitude)
+    for worst in find_oscillations(recording.scaled[channel.key], fps, swing, limit=1):
         amplitude = channel.amount(worst.amplitude * reach[worst.dimension], worst.dimension)
         reason = (
             f"{channel.name(worst.dimension)} oscillates at {worst.frequency:.1f} Hz, by about {amplitude} each way"

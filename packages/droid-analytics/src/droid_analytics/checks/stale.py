@@ -50,7 +50,7 @@ def _compare(key: str, declared: Mapping[str, np.ndarray], statistics: Statistic
             )
             yield Finding("warning", "stale_statistics", reason, feature=key)
             return
-    if all(np.shape(declared.get(name)) == statistics.shape for name in ("q01", "q99")):
+    if all(np.shape(declared.get(name, ())) == statistics.shape for name in ("q01", "q99")):
         q05, q95 = statistics.quantiles([0.05, 0.95])
         if (narrow := (declared["q01"] > q05 + allowed) | (declared["q99"] < q95 - allowed)).any():
             reason = f"the q01 and q99 of {key} are too narrow: over 5% of frames lie beyond one of them"

@@ -44,7 +44,7 @@ class ValueCheck:
         return {key: statistics for key, statistics in self._statistics.items() if statistics.count}
 
     def finish(self) -> list[Finding]:
-        findings = []
+        findings: list[Finding] = []
         for key, statistics in self.statistics().items():
             q01, q05, q95, q99 = statistics.quantiles([0.01, 0.05, 0.95, 0.99])
             findings += self._out_of_range(key)
@@ -74,7 +74,7 @@ class ValueCheck:
                 pinned = np.add.reduceat(block == extreme.repeat(lengths, axis=1), starts, axis=1, dtype=np.int32)
                 suspects = (pinned > _SATURATED_SHARE * lengths) & (lengths - pinned >= 5) & (extreme != 0)
                 for dimension, at in zip(*suspects.nonzero(), strict=True):
-                    self._check_saturation(key, *pending[at], int(dimension), extreme[dimension, at])
+                    self._check_saturation(key, rows[at], pending[at][1], int(dimension), extreme[dimension, at])
             pending.clear()
         self._pending_frames = 0
 
@@ -86,9 +86,10 @@ class ValueCheck:
         place, pinned = channel.dimensions.index(dimension), values[:, dimension] == level
         reach = self._calibration.reach[key][place] if key in self._calibration.reach else 1.0
         moves = np.diff(values.astype(np.float64), axis=0)
-        edges = np.abs(moves[pinned[1:] != pinned[:-1], dimension])
+        # The step onto the limit is cut short by it, so those on either side count too.
+        edges = np.abs(moves[np.convolve(pinned[1:] != pinned[:-1], [1, 1, 1], "same") > 0, dimension])
         others_move = moves[pinned[1:] & pinned[:-1]][:, list(channel.dimensions)].any(axis=1)
-        if np.median(edges) / reach > _SATURATION_ENTRY and others_move.sum() > _SATURATED_SHARE * len(values):
+        if edges.max(initial=0) / reach > _SATURATION_ENTRY and others_move.sum() > _SATURATED_SHARE * len(values):
             reason = (
                 f"{channel.name(place)} is pinned at {channel.amount(level, place)} in {pinned.mean():.0%} of frames"
             )

@@ -77,10 +77,12 @@ def _check_file(dataset: Dataset, camera: str, spans: list[tuple[int, VideoSpan]
 
 def _check_count(dataset: Dataset, row: int, camera: str, held: int) -> Iterator[Finding]:
     length = int(dataset.episodes.length[row])
+    if length <= held <= length + 1:
+        return
     reason = f"{camera} has {plural(held, 'picture')} for {plural(length, 'row')}"
     if held < length:
         yield _finding(dataset, "error", "video_frames", reason, row, camera, start=max(held, 0))
-    elif held > length + 1:
+    else:
         yield _finding(dataset, "warning", "video_frames", f"{reason}, so they may be out of step", row, camera)
 
 

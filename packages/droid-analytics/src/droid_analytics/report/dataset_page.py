@@ -22,7 +22,6 @@ _RANKED = (
     "length",
     "idle_share",
     "hand_path",
-    "joint_path",
     "spectral_arc_length",
     "rms_jerk",
     "lag_seconds",

@@ -22,7 +22,7 @@ from droid_analytics.report import episode_plots
 from droid_analytics.report.clip import pictures, write_clip
 from droid_analytics.report.output import claim_folder, plot_style, render
 from droid_analytics.roles import Channel, Roles, find_roles
-from droid_analytics.survey import motion_keys
+from droid_analytics.survey import survey_keys
 
 _FILES = ("index.html", "clip.mp4", "joints.png", "gripper.png", "path.png", "spectrum.png", "filmstrip-*.png")
 _FILMSTRIP_FRAMES = 8
@@ -33,8 +33,7 @@ def write_episode_page(
 ) -> tuple[list[Path], list[str]]:
     """Returns the files written, the page first, and a note for each part that could not be shown."""
     dataset, roles, rule = episode.dataset, find_roles(episode.dataset), idle_rule(episode.dataset)
-    keys = [*motion_keys(dataset, roles), *(rule.keys if rule else ())]
-    ((recording, following),) = Inspection(dataset, keys, [episode.index])
+    ((recording, following),) = Inspection(dataset, survey_keys(dataset), [episode.index])
     if not recording.columns:
         raise CorruptDataError(f"episode {episode.index} cannot be shown: {recording.findings[0].reason}")
     folder = claim_folder(Path(folder), _FILES, overwrite)

@@ -40,7 +40,7 @@ def gripper_figure(
     axes.plot(frames / fps, next(iter(closures.values()))[frames], "k.", markersize=4, label="step over the threshold")
     for kind, colour, neutral in (("grasp", "C3", "rise"), ("release", "C2", "fall")):
         for number, event in enumerate(each for each in events if each.kind == kind):
-            label = None if number else kind if directed else neutral
+            label = "" if number else kind if directed else neutral
             axes.axvspan(
                 (event.start - 1) / fps, (event.stop - 1) / fps, color=colour, alpha=0.2, linewidth=0, label=label
             )
@@ -60,7 +60,7 @@ def path_figure(points: np.ndarray, unit: str, fps: float) -> Figure:
     middle, half = (points.max(axis=0) + points.min(axis=0)) / 2, np.ptp(points, axis=0).max() * 0.55 or 0.5
     for name, centre in zip("xyz", middle, strict=True):
         space.set(**{f"{name}lim": (centre - half, centre + half), f"{name}label": f"{name} ({unit})"})
-    space.set_box_aspect((1, 1, 1), zoom=0.9)  # type: ignore[arg-type, call-arg]
+    space.set_box_aspect((1, 1, 1), zoom=0.9)
     space.locator_params(nbins=5)
     space.set_title("End-effector path")
     space.legend(loc="upper left")
