@@ -1,6 +1,7 @@
 """Painted images as video files and PNGs."""
 
 import os
+from concurrent.futures import ThreadPoolExecutor
 from fractions import Fraction
 
 import av
@@ -21,6 +22,12 @@ def _encoder(spec):
 
 
 def write_video(path, spec, camera, episodes):
+    # Under root, SVT-AV1 leaves the thread that opened it at real-time priority, so that thread is thrown away.
+    with ThreadPoolExecutor(1) as thread:
+        thread.submit(_write_video, path, spec, camera, episodes).result()
+
+
+def _write_video(path, spec, camera, episodes):
     rate = Fraction(30000, 1001) if spec.fps == 29.97 else Fraction(spec.fps).limit_denominator(1001)
     codec, options = _encoder(spec)
     height, width = spec.size

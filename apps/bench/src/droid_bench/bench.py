@@ -64,8 +64,8 @@ class Bench:
     def ours(self, probe: Probe, **arguments: Any) -> Figures:
         """Call a function of `droid_bench.probes` in a fresh process, with JSON arguments.
 
-        Two keywords are not passed on. `home` is its HF_HOME, a cold one unless given. `network` holds changes to
-        NETWORK. The Hub's counts start at zero.
+        Three keywords are not passed on. `home` is its HF_HOME, a cold one unless given. `network` holds changes to
+        NETWORK. `limit_s` is when it is stopped as hung. The Hub's counts start at zero.
         """
         return self._run(sys.executable, probe, **arguments)
 
@@ -80,12 +80,14 @@ class Bench:
         /,
         home: Path | None = None,
         network: dict[str, Any] | None = None,
+        limit_s: float = 600,
         **arguments: Any,
     ) -> Figures:
         self.hub.set(**dataclasses.asdict(NETWORK) | (network or {}))
         self.hub.reset()
         # The user's token, caches and offline switch have no place in a measurement.
         environment = {name: value for name, value in os.environ.items() if not name.startswith("HF_")}
+        environment.pop("PYTHONDONTWRITEBYTECODE", None)  # else each start would compile its imports again
         with tempfile.TemporaryDirectory(dir=self._scratch) as cold:
             environment |= {"HF_ENDPOINT": self.hub.endpoint, "HF_HOME": str(home or cold)}
-            return run_probe(python, probe, arguments, environment | {"HF_HUB_DISABLE_TELEMETRY": "1"})
+            return run_probe(python, probe, arguments, environment | {"HF_HUB_DISABLE_TELEMETRY": "1"}, limit_s)

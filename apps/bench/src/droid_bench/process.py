@@ -18,10 +18,11 @@ from droid_bench.rows import BenchError
 Figures = dict[str, Any]
 Probe = Callable[..., Figures]
 _WATCH_EVERY_S = 0.25
+_LOG_LINES = 40
 
 
 def run_probe(
-    python: str | Path, probe: Probe, arguments: Mapping[str, Any], environment: Mapping[str, str]
+    python: str | Path, probe: Probe, arguments: Mapping[str, Any], environment: Mapping[str, str], limit_s: float
 ) -> Figures:
     """The probe's figures, plus `peak_gb` and `usage`: resident GB, threads and open files as time went by."""
     with tempfile.TemporaryDirectory() as folder, Path(folder, "log").open("w") as log:
@@ -29,18 +30,21 @@ def run_probe(
         command = [str(python), "-P", str(Path(__file__).with_name("launch.py")), probe.__module__, probe.__name__]
         command += [json.dumps(arguments, default=os.fspath), str(result)]
         environment = {**environment, STARTED: str(time.time())}
-        usage = _watch(psutil.Popen(command, env=environment, stdin=subprocess.DEVNULL, stdout=log, stderr=log))
+        process = psutil.Popen(command, env=environment, stdin=subprocess.DEVNULL, stdout=log, stderr=log)
+        usage = _watch(process, limit_s)
         if not result.exists():
             output = Path(log.name).read_text(errors="replace").strip().splitlines()
-            raise BenchError(f"{probe.__module__}.{probe.__name__} failed:\n" + "\n".join(output[-12:]))
+            fate = f"was stopped after {limit_s:g} s" if len(usage) * _WATCH_EVERY_S >= limit_s else "failed"
+            raise BenchError("\n".join([f"{probe.__module__}.{probe.__name__} {fate}", *output[-_LOG_LINES:]]))
         peak = max((gigabytes for gigabytes, _, _ in usage), default=0.0)
         return {"peak_gb": peak, "usage": usage} | json.loads(result.read_text())
 
 
-def _watch(process: psutil.Popen) -> list[tuple[float, int, int]]:
-    usage, family = [], {process}
+def _watch(process: psutil.Popen, limit_s: float) -> list[tuple[float, int, int]]:
+    usage: list[tuple[float, int, int]] = []
+    family = {process}
     try:
-        while process.poll() is None:
+        while process.poll() is None and len(usage) * _WATCH_EVERY_S < limit_s:
             with contextlib.suppress(psutil.Error):
                 alive = [process, *process.children(recursive=True)]
                 family.update(alive)

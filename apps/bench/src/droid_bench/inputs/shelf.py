@@ -4,6 +4,7 @@ import hashlib
 import shutil
 import sys
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from filelock import FileLock
@@ -35,7 +36,9 @@ class Shelf:
     def clip(self, encoding: Encoding) -> Path:
         def encode(path: Path) -> None:
             frames = footage_frames(self._footage) if self._footage else generated_frames()
-            encode_clip(path, frames, self._scale.clip_frames, encoding)
+            # Under root, SVT-AV1 leaves the thread that opened it at real-time priority, which probes would inherit.
+            with ThreadPoolExecutor(1) as thread:
+                thread.submit(encode_clip, path, frames, self._scale.clip_frames, encoding).result()
 
         return self.made(f"video/{self._name(encoding)}.mp4", encode)
 

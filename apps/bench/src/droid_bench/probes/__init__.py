@@ -35,7 +35,10 @@ def hub_control(**order: Any) -> dict[str, int]:
 def consume(
     batches: Iterable[Mapping[str, Any]], samples: int = 0, seconds: float = 0, pace: float | None = None
 ) -> dict[str, Any]:
-    """Take a first batch, go on to `samples`, then measure a rate over `seconds`, at no more than `pace` a second."""
+    """Take a first batch, go on to `samples`, then measure a rate over `seconds`.
+
+    With `pace`, the consumer rests as if it worked through that many samples a second, until it has rested `seconds`.
+    """
     batches = iter(batches)
     taken = len(next(batches)["episode_index"])
     figures: dict[str, Any] = {"first_batch_s": since_start()}
@@ -45,12 +48,13 @@ def consume(
     if not seconds:
         return figures
     start, taken, mixing = time.perf_counter(), 0, []
-    while (elapsed := time.perf_counter() - start) < seconds:
+    while (taken / pace if pace else time.perf_counter() - start) < seconds:
         episodes = next(batches)["episode_index"]
         taken += len(episodes)
         if taken <= 16_384:
             mixing += episodes.tolist()
         if pace:
             time.sleep(len(episodes) / pace)
+    elapsed = time.perf_counter() - start
     later = {f"later_{name}": count - figures[name] for name, count in hub_control().items()}
     return figures | later | {"samples_per_s": taken / elapsed, "samples": taken, "episodes": mixing}

@@ -23,7 +23,7 @@ def soak(bench: Bench) -> Iterator[Row]:
     """A long run under a consumer slower than the stream, as a training step is, so that every queue stays full."""
     home, scale = bench.scratch(), bench.scale
     run = {"samples": scale.samples, "seconds": scale.soak_seconds, "pace": _SOAK_PACE}
-    ours = bench.ours(our_stream, home=home, source=bench.replica().source, **run)
+    ours = bench.ours(our_stream, home=home, limit_s=3 * scale.soak_seconds + 600, source=bench.replica().source, **run)
     note = f"{scale.soak_seconds:g} s, {ours['samples']:,} samples"
     yield Row("peak memory", ours["peak_gb"], "GB", lower_is_better=True, target=_BUDGET_GB, note=note)
     third = len(ours["usage"]) // 3

@@ -19,6 +19,7 @@ PEER_SETTINGS: tuple[dict[str, Any], ...] = (
 )
 """The settings that lerobot's best is chosen from."""
 _PEER_WARM_UP = 1024
+_PEER_WARM_LIMIT_S = 120
 
 
 def start(bench: Bench) -> Iterator[Row]:
@@ -101,7 +102,13 @@ def megabytes_in(folder: Path) -> float:
 
 def _warm_peer(bench: Bench, replica: Replica, samples: int = _PEER_WARM_UP, **options: Any) -> Figures:
     home, seconds = bench.kept_home(replica.repo_id), bench.scale.seconds
-    figures = bench.peer(peer_stream, home=home, source=replica.source, samples=samples, seconds=seconds, **options)
+    run = {
+        "home": home,
+        "limit_s": _PEER_WARM_LIMIT_S if home.exists() else 900,
+        "samples": samples,
+        "seconds": seconds,
+    }
+    figures = bench.peer(peer_stream, source=replica.source, **run, **options)
     return figures and figures | {"options": options}
 
 
