@@ -47,7 +47,8 @@ class _Episode:
 def record(out: Path, settings: RecordSettings, progress: Callable[[int, int], None] | None = None) -> Recording:
     """Write `out`/success and `out`/failure. `progress` is given the episodes made and their total."""
     started, out = time.perf_counter(), out.expanduser()
-    _environment(settings)
+    settings.check()
+    _environment(settings)  # it checks the rest
     for outcome in ("success", "failure"):
         require_empty(out / outcome)
     faults = settings.plan()

@@ -12,7 +12,7 @@ _MOST_EPISODES = 1_000_000
 class RecordSettings:
     scene: Literal["full", "basic"] = "full"
     """full is Tabletop-v0's scene, and basic is TabletopBasic-v0's."""
-    episodes: int = 3000
+    episodes: int = 4000
     """Successful episodes."""
     failures: int | None = None
     """Failed episodes, on top of those. The default is a tenth as many."""
@@ -29,7 +29,7 @@ class RecordSettings:
     workers: int | None = None
     """Simulating processes. The default is one a core, up to 8."""
 
-    def __post_init__(self) -> None:
+    def check(self) -> None:
         for name, value, low, high in (
             ("episodes", self.episodes, 1, _MOST_EPISODES),
             ("failures", self.failures, 0, _MOST_EPISODES),
