@@ -68,6 +68,23 @@ def test_a_failure_at_any_step_of_saving_loses_and_doubles_nothing(tmp_path, mon
     assert_recorded(tmp_path, [1] * (step + 1), tidy=True)
 
 
+FORGET_TO_CLOSE = """
+import sys
+from support.crashing import OPTIONS, DatasetWriter
+from support.recording import frame, record
+
+writer = DatasetWriter(sys.argv[1], **OPTIONS)
+record(writer, 3)
+writer.add_frame(frame(1, 0))
+assert not {"torch", "huggingface_hub"} & sys.modules.keys()
+"""
+
+
+def test_a_program_that_ends_without_closing_leaves_a_finished_dataset(tmp_path):
+    subprocess.run([sys.executable, "-c", FORGET_TO_CLOSE, tmp_path], env=ENVIRONMENT, check=True)
+    assert_recorded(tmp_path, [3], tidy=True)
+
+
 FILL_THE_DISK = """
 import os, sys
 from support.crashing import OPTIONS

@@ -87,6 +87,18 @@ def test_every_kind_of_feature_comes_back(tmp_path):
     np.testing.assert_allclose(dataset.stats["grid"]["mean"], given["grid"].mean(axis=0))
 
 
+def test_depth_episodes_shorter_than_the_encoders_delay_are_saved(tmp_path):
+    frames = [{"depth": each["depth"], "task": ""} for each in varied_frames(3)]
+    lengths = [1, 2, 3, 2, 1, 2] * 2
+    with DatasetWriter(tmp_path, fps=29.97, features={"depth": VARIED_FEATURES["depth"]}) as writer:
+        for length in lengths:
+            writer.add_episode(frames[:length])
+    dataset = open_dataset(tmp_path)
+    for episode, length in enumerate(lengths):
+        last = dataset.episode(episode).frames("depth", [-1])[0]
+        np.testing.assert_allclose(last * 1000, frames[length - 1]["depth"], atol=2.1)
+
+
 def test_statistics_match_numpy_over_all_frames_even_when_resumed(tmp_path):
     rng = np.random.default_rng(0)
     features = {"x": {"dtype": "float32", "shape": (2,)}, "top": {"dtype": "video", "shape": (48, 64, 3)}}
@@ -202,15 +214,15 @@ def test_an_encoder_that_loses_a_frame_commits_nothing(tmp_path, monkeypatch):
 
 
 def test_a_late_episode_writes_no_more_than_an_early_one(tmp_path, monkeypatch):
-    monkeypatch.setattr(episode_log, "ROWS_PER_FILE", 10)
+    monkeypatch.setattr(episode_log, "ROWS_PER_FILE", 5)
     written = []
     with start(tmp_path) as writer:
-        for _ in range(40):
+        for _ in range(20):
             before = {path: path.stat().st_mtime_ns for path in tmp_path.rglob("*.*")}
             record(writer, 2)
             changed = [path for path in tmp_path.rglob("*.*") if path.stat().st_mtime_ns != before.get(path)]
             written.append(sum(path.stat().st_size for path in changed if path.is_file()))
-    assert max(written[30:]) < 1.1 * max(written[:10])
+    assert max(written[15:]) < 1.1 * max(written[:5])
 
 
 @pytest.mark.parametrize(

@@ -87,7 +87,8 @@ from support.recording import *
 with DatasetWriter(sys.argv[1] + "/varied", fps=10, features=VARIED_FEATURES) as writer:
     writer.add_episode(varied_frames(5))
 for codec in ("av1", "h264"):
-    with DatasetWriter(f"{sys.argv[1]}/{codec}", fps=29.97, features=FEATURES, encoder=VideoEncoder(codec, 10, 8)) as writer:
+    encoder = VideoEncoder(codec, quality=10, gop=8)
+    with DatasetWriter(f"{sys.argv[1]}/{codec}", fps=29.97, features=FEATURES, encoder=encoder) as writer:
         for length in (9, 1, 20):
             record(writer, length)
     copy_dataset([writer.root], f"{writer.root}-small", image_size=(36, 54))

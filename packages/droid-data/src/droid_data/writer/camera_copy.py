@@ -13,18 +13,21 @@ from droid_data.dataset import Dataset
 from droid_data.depth import UNITS_PER_METRE
 from droid_data.episode import Episode
 from droid_data.errors import CorruptDataError
-from droid_data.info import Feature
+from droid_data.info import Feature, parse_feature
 from droid_data.metadata import read_episode_columns
 from droid_data.statistics import Statistics
 from droid_data.video import Fit
-from droid_data.writer.encoders import VideoEncoder, VideoSink
+from droid_data.writer.cameras import describe_camera
+from droid_data.writer.encoders import VideoEncoder, VideoSink, encoder_from_info
 from droid_data.writer.metadata import restore_statistics
-from droid_data.writer.packets import PacketRun, cut_run, whole_run
+from droid_data.writer.packets import CODECS, PacketRun, cut_run, whole_run
 from droid_data.writer.rows import PixelSampler, pixels_per_frame
 from droid_data.writer.stills import encode_still
 
 _DECODED_BYTES = 32 << 20
 _FRAMES_SAMPLED = 8
+_CODEC_SETTINGS = ("video.crf", "video.preset", "video.extra_options", "video.pix_fmt")
+_QUALITY_LIKE_AV1 = {codec: {"video.crf": 21} for codec in ("h264", "hevc")}  # their 30 is far coarser than its 30
 
 
 @dataclasses.dataclass(frozen=True)
@@ -42,6 +45,27 @@ class CopiedCamera:
     content: PacketRun | list[bytes]
     statistics: Statistics
     encoded: bool
+
+
+def choose_target(
+    key: str, entry: dict[str, Any], source: Dataset, row: int, given: VideoEncoder | None, fit: Fit
+) -> CameraTarget:
+    """Chooses a camera's encoder, by default one like its source's, and records it in `entry` of info.json."""
+    camera = parse_feature(key, entry)
+    if camera.dtype != "video":
+        return CameraTarget(camera, None, fit, always_encode=False)
+    if given is not None and not camera.is_depth:
+        encoder, encoding = given, given.to_info()
+    else:
+        codec = source.videos.index(source.episodes.video(row, key).path).track.codec  # info.json can be wrong
+        if codec not in CODECS or codec != camera.info.get("video.codec", codec):
+            entry["info"] = {name: value for name, value in camera.info.items() if name not in _CODEC_SETTINGS}
+        settings = entry["info"] | {"video.codec": codec if codec in CODECS else None}
+        encoder = encoder_from_info(_QUALITY_LIKE_AV1.get(codec, {}) | settings, depth=camera.is_depth)
+        encoding = {"video.codec": encoder.format, "video.pix_fmt": encoder.pix_fmt}
+    describe_camera(entry, encoding, source.fps)
+    single = dataclasses.replace(encoder, threads=encoder.threads or 1)  # episodes are encoded side by side
+    return CameraTarget(parse_feature(key, entry), single, fit, always_encode=encoder is given)
 
 
 class CameraCopier:

@@ -60,6 +60,10 @@ class Capture:
                 left = left[self._spill.write(left) :]
         return offset, image.dtype
 
+    def wait_for_room(self) -> None:
+        while self._bytes_in - self._bytes_out >= BACKLOG_BYTES and not self._done.wait(0.005):
+            pass
+
     def submit(self, position: int, frame: Waiting) -> None:
         """A position that comes twice is encoded once."""
         if isinstance(frame, np.ndarray):

@@ -16,25 +16,23 @@ import numpy as np
 from droid_data.dataset import Dataset, open_dataset
 from droid_data.episode import Episode
 from droid_data.errors import CorruptDataError, UnknownKeyError, UsageError
-from droid_data.info import parse_feature
 from droid_data.stores.folder import FolderStore
 from droid_data.stores.source import Source
 from droid_data.video import Fit, Scaling
 from droid_data.workers import prefetch_map, usable_cores
-from droid_data.writer.camera_copy import CameraCopier, CameraTarget, CopiedCamera
-from droid_data.writer.cameras import describe_camera
+from droid_data.writer.camera_copy import CameraCopier, CopiedCamera, choose_target
 from droid_data.writer.credit import derived_credit
-from droid_data.writer.encoders import VideoEncoder, encoder_from_info
+from droid_data.writer.encoders import VideoEncoder
 from droid_data.writer.features import BOOKKEEPING
 from droid_data.writer.layout import FileLimits, Slot
-from droid_data.writer.merging import common_features, extra_columns
+from droid_data.writer.merging import SOURCE_TIME, common_features, extra_columns
 from droid_data.writer.metadata import Metadata, new_info, require_empty
-from droid_data.writer.packets import CODECS, PacketRun
+from droid_data.writer.packets import PacketRun
 from droid_data.writer.rows import EpisodeValues
 from droid_data.writer.series import DataSeries, VideoSeries
 from droid_data.writer.transaction import STAGING, Transaction, lock, recover
 
-SOURCE_TIME = "source_timestamp"
+_REWRITTEN = ("meta/info.", "meta/stats.", "meta/tasks.", "meta/episodes")
 _ROWS_PER_FILE = 5000
 _TIME_TOLERANCE_S = 1e-3
 
@@ -127,7 +125,7 @@ class _Copy:
             features[SOURCE_TIME] = {"dtype": "float64", "shape": (1,)}
         info = new_info(first.fps, features, first.info.robot_type, options.limits)
         self._targets = [
-            _target(key, entry, first, first_rows[0], options)
+            choose_target(key, entry, first, first_rows[0], options.encoder, options.fit)
             for key, entry in info["features"].items()
             if key in first.cameras
         ]
@@ -201,27 +199,6 @@ class _Copy:
         return relabel(episode, task) if callable(relabel) else relabel.get(task, task)
 
 
-def _target(key: str, entry: dict[str, Any], source: Dataset, row: int, options: CopyOptions) -> CameraTarget:
-    """Chooses a camera's encoder, and records it in `entry`."""
-    camera, encoder = parse_feature(key, entry), None
-    forced = options.encoder is not None and not camera.is_depth
-    if camera.dtype == "video":
-        codec = source.videos.index(source.episodes.video(row, key).path).track.codec  # info.json can be wrong
-        if forced:
-            encoder = options.encoder
-        elif codec == camera.info.get("video.codec") and codec in CODECS:
-            encoder = encoder_from_info(camera.info, depth=camera.is_depth)
-        else:
-            settings = {name: value for name, value in camera.info.items() if camera.is_depth}
-            encoder = encoder_from_info(
-                settings | {"video.codec": codec if codec in CODECS else None}, depth=camera.is_depth
-            )
-        assert encoder is not None
-        describe_camera(entry, encoder.to_info(), source.fps)
-        encoder = dataclasses.replace(encoder, threads=encoder.threads or 1)  # episodes are encoded side by side
-    return CameraTarget(parse_feature(key, entry), encoder, options.fit, forced)
-
-
 def _frame_tasks(episode: Episode) -> list[str]:
     dataset = episode.dataset
     if "task_index" not in dataset.rows.column_names(episode.row):
@@ -241,14 +218,18 @@ def _own_entries(episode: Episode, names: Iterable[str]) -> dict[str, Any]:
 
 def _keeps_own_time(dataset: Dataset, rows: np.ndarray) -> bool:
     """lerobot finds pictures by `timestamp`, so a copy's is position / fps. A clock's readings get another name."""
-    episode = dataset.episode(int(dataset.episodes.index[rows[0]]))
-    return not np.allclose(episode["timestamp"].ravel(), np.arange(len(episode)) / dataset.fps, atol=_TIME_TOLERANCE_S)
+    return any(
+        not np.allclose(episode["timestamp"].ravel(), np.arange(len(episode)) / dataset.fps, atol=_TIME_TOLERANCE_S)
+        for episode in dataset.scan(["timestamp"], dataset.episodes.index[rows])
+    )
 
 
 def _notes(dataset: Dataset, rows: np.ndarray, moved_time: bool) -> Iterator[str]:
     undeclared = set(dataset.rows.column_names(rows[0])) - dataset.features.keys() - BOOKKEEPING.keys()
     if undeclared:
         yield f"{dataset.source}: columns that info.json does not declare are left out: {', '.join(sorted(undeclared))}"
+    if others := [path for path in dataset.store.list("meta") if not path.startswith(_REWRITTEN)]:
+        yield f"{dataset.source}: these files are left out, since they may not fit the copy: {', '.join(others[:5])}"
     if len(dataset.info.raw.get("splits") or ()) > 1:
         yield f"{dataset.source}: its splits are joined into one"
     if moved_time and SOURCE_TIME not in dataset.features:

@@ -17,11 +17,12 @@ from av.video.reformatter import VideoReformatter
 
 from droid_data.depth import DepthScale, encode_depth
 from droid_data.errors import UnknownKeyError, UsageError
-from droid_data.video.scaling import plane_pixels
+from droid_data.video.scaling import _ONE_THREAD, plane_pixels
 
 _ENCODERS = {"av1": "libsvtav1", "h264": "libx264", "hevc": "libx265"}
 _FORMATS = {"libaom-av1": "av1", **{encoder: codec for codec, encoder in _ENCODERS.items()}}
 _QUALITY_OPTIONS = {"nvenc": "qp", "vaapi": "qp", "qsv": "global_quality"}
+_HEVC_DELAY = 2  # the most frames by which x265 decodes ahead of showing
 _AV1_PRESET = 12
 _AV1_MAX_PARALLELISM = 6
 
@@ -158,7 +159,7 @@ class VideoSink:
             plane_pixels(frame, "<u2")[..., 0] = codes
         else:
             frame = av.VideoFrame.from_numpy_buffer(image, format="rgb24")
-            frame = self._reformatter.reformat(frame, format=self._settings.pix_fmt)
+            frame = self._reformatter.reformat(frame, format=self._settings.pix_fmt, **_ONE_THREAD)
         frame.pts = self.frames
         self.frames += 1
         self._mux(self._stream.encode(frame))
@@ -170,8 +171,11 @@ class VideoSink:
             self._container.close()
 
     def _mux(self, packets: list[av.Packet]) -> None:
-        self.packets += len(packets)
-        self._container.mux(packets)
+        for packet in packets:
+            if self._settings.encoder == "libx265":  # its own are garbage in a video of one or two frames
+                packet.dts = self.packets - _HEVC_DELAY
+            self._container.mux(packet)
+            self.packets += 1
 
 
 @contextlib.contextmanager

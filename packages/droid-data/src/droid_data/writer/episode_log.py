@@ -32,6 +32,7 @@ class EpisodeLog:
         self._ends = list(itertools.accumulate(counts))
         # lerobot needs every file to have the columns of the first.
         self._schema = pq.read_schema(root / self._slots[0].path(EPISODES)).remove_metadata() if counts else None
+        self._row_type: pa.StructType | None = None
         self._last: pa.Table | None = None
         self._waiting: list[dict[str, Any]] = []
 
@@ -71,7 +72,8 @@ class EpisodeLog:
         if self._schema is None:
             first = pa.Table.from_pylist(self._waiting[:1]).schema
             self._schema = pa.schema([(each.name, self.column_types.get(each.name, each.type)) for each in first])
-        rows = pa.Table.from_struct_array(pa.array(self._waiting, pa.struct(_widened(self._schema))))
+        self._row_type = self._row_type or pa.struct(_widened(self._schema))
+        rows = pa.Table.from_struct_array(pa.array(self._waiting, self._row_type))
         rows = rows if rows.schema == self._schema else rows.cast(self._schema, safe=False)
         self._last = pa.concat_tables([self._last, rows]).combine_chunks() if self._last else rows
         self._waiting = []

@@ -15,6 +15,7 @@ from droid_data.info import Feature
 from droid_data.writer.features import BOOKKEEPING, DTYPES
 from droid_data.writer.metadata import OWN_COLUMNS
 
+SOURCE_TIME = "source_timestamp"
 Size = tuple[int, int]
 
 
@@ -24,7 +25,7 @@ def common_features(
     """The copy's entries for info.json, as the first source declares them. Sources that disagree are refused."""
     first = datasets[0]
     for key in drop:
-        if key in BOOKKEEPING or not any(key in dataset.features for dataset in datasets):
+        if key in BOOKKEEPING or not any(key in (SOURCE_TIME, *dataset.features) for dataset in datasets):
             raise UnknownKeyError(
                 f"there is no feature {key!r} to drop", (k for k in first.features if k not in BOOKKEEPING)
             )

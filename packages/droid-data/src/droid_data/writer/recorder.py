@@ -2,32 +2,32 @@
 
 from __future__ import annotations
 
+import atexit
 import contextlib
 import logging
 import os
 import shutil
-import sys
+import weakref
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, Self
 
-from droid_data.dataset import Dataset
 from droid_data.errors import MissingFileError, UsageError
-from droid_data.info import parse_feature
-from droid_data.statistics import Statistics
 from droid_data.stores.source import INFO_PATH
 from droid_data.writer.cameras import choose_encoders
 from droid_data.writer.encoders import DepthEncoder, VideoEncoder
-from droid_data.writer.features import BOOKKEEPING, DTYPES, Declarations, declare
+from droid_data.writer.features import Declarations
 from droid_data.writer.layout import DATA, FileLimits, Slot
 from droid_data.writer.metadata import OWN_COLUMNS, Metadata, new_info, require_empty
 from droid_data.writer.packing import Packer
+from droid_data.writer.resuming import measure_rows, require_match
 from droid_data.writer.rows import EpisodeValues
 from droid_data.writer.series import parquet_bytes
 from droid_data.writer.take import Take
 from droid_data.writer.transaction import STAGING, Transaction, lock, recover
 
 log = logging.getLogger(__name__)
+_open_writers: weakref.WeakSet[DatasetWriter] = weakref.WeakSet()
 
 
 class DatasetWriter:
@@ -71,7 +71,7 @@ class DatasetWriter:
                 Metadata(self.root, info or {}).save()
             self.metadata = Metadata(self.root, {})
             self._load()
-            _require_match(self.metadata, fps, features)
+            require_match(self.metadata, fps, features)
             self.metadata.info |= vars(limits) if limits else {}
             self.encoders = choose_encoders(self.metadata.info, encoder, depth_encoder)
             if info is None:
@@ -81,6 +81,7 @@ class DatasetWriter:
             raise
         self._take: Take | None = None
         self.closed = False
+        _open_writers.add(self)
 
     @property
     def num_episodes(self) -> int:
@@ -108,7 +109,7 @@ class DatasetWriter:
         """Sync the frames added so far to the disk as one episode, and return its index.
 
         `columns` go into its row of the episode table, such as {"episode_id": ...}. After an OSError such as a full
-        disk, the frames are still pending and this can be called again.
+        disk, this can be called again as long as there are `pending_frames`.
         """
         self._require_open()
         self._repair()
@@ -127,11 +128,17 @@ class DatasetWriter:
         return episode
 
     def add_episode(self, frames: Iterable[Mapping[str, Any]], columns: Mapping[str, Any] | None = None) -> int:
-        """Save `frames` as one episode, apart from any that are pending, and return its index."""
-        pending, self._take = self._take, None
+        """Save `frames` as one episode, apart from any that are pending, and return its index.
+
+        This is for frames that already exist: it draws them no faster than they are encoded, so none spill to disk.
+        """
+        take = self._new_take()
+        pending, self._take = self._take, take
         try:
             for frame in frames:
-                self.add_frame(frame)
+                take.add(frame)
+                for capture in take.captures.values():
+                    capture.wait_for_room()
             return self.save_episode(columns)
         finally:
             self.discard_episode()
@@ -168,8 +175,7 @@ class DatasetWriter:
         self.close()
 
     def __del__(self) -> None:
-        # While the interpreter shuts down, the encoder threads are frozen. The dataset is valid as it is.
-        if not getattr(self, "closed", True) and not sys.is_finalizing():
+        if not getattr(self, "closed", True):
             self.close()
 
     def _require_open(self) -> None:
@@ -220,35 +226,12 @@ class DatasetWriter:
         dataset = self.metadata.reload()
         self._packer = Packer(self.metadata, dataset.episodes)
         with contextlib.suppress(MissingFileError):  # the earlier episodes may be on the Hub alone
-            self.metadata.statistics |= _measure(dataset)
+            self.metadata.statistics |= measure_rows(dataset)
         self._trusted = True
 
 
-def _measure(dataset: Dataset) -> dict[str, Statistics]:
-    """Quantiles cannot be continued from stats.json, so the rows are read again."""
-    numbers = {key: Statistics(each.shape) for key, each in dataset.features.items() if each.is_numeric}
-    for rows in dataset.rows.by_file(dataset.episodes.rows_of(None)):
-        columns = dataset.rows.read(rows, list(numbers))
-        for key, statistics in numbers.items():
-            statistics.add(columns.take(key, rows))
-    return numbers if dataset.num_episodes else {}
-
-
-def _require_match(metadata: Metadata, fps: float | None, features: Declarations | None) -> None:
-    where, held = f"cannot add to {metadata.root}", metadata.features
-    if fps not in (None, metadata.info["fps"]):
-        raise UsageError(f"{where}: its fps is {metadata.info['fps']}, not {fps}")
-    for key, feature in held.items():
-        if feature.dtype not in DTYPES:
-            raise UsageError(f"{where}: {key} is of the dtype {feature.dtype}, which cannot be written")
-    given = held if features is None else {key: parse_feature(key, each) for key, each in declare(features).items()}
-    for key in (held | given).keys() - BOOKKEEPING.keys():
-        if key not in held or key not in given:
-            raise UsageError(
-                f"{where}: it has {'the' if key in held else 'no'} feature {key}, unlike the features given"
-            )
-        old, new = held[key], given[key]
-        if (old.dtype, old.shape, old.is_depth) != (new.dtype, new.shape, new.is_depth):
-            raise UsageError(f"{where}: its {key} is {old.dtype} {old.shape}, not {new.dtype} {new.shape}")
-        if old.names and new.names and old.names != new.names:
-            raise UsageError(f"{where}: its {key} holds {', '.join(old.names)}, not {', '.join(new.names)}")
+@atexit.register
+def _close_open_writers() -> None:
+    """By the time the interpreter drops them, the encoder threads are frozen."""
+    for writer in list(_open_writers):
+        writer.close()

@@ -14,8 +14,9 @@ from huggingface_hub.utils import filter_repo_objects, get_token, httpx
 
 from droid_data.dataset import Dataset, open_dataset
 from droid_data.errors import AccessError, MissingFileError, UsageError
-from droid_data.stores import open_store
 from droid_data.stores.base import inside_root, join
+from droid_data.stores.hub import HubStore
+from droid_data.stores.hub_repository import HubRepository
 from droid_data.stores.source import INFO_PATH
 from droid_data.writer.credit import Credit, find_credit, read_credit
 from droid_data.writer.transaction import STAGING, lock, recover
@@ -73,27 +74,19 @@ def push_dataset(
             )
         if branch:
             api.create_branch(repo_id, branch=branch, exist_ok=True, repo_type="dataset")
-        remote = open_store(f"hf://datasets/{join(repo_id, subfolder)}@{branch or 'main'}", token)
+        remote = HubStore(HubRepository(repo_id, branch, token), subfolder, branch)
         held, used = remote.list(), _used_files(dataset)
         if INFO_PATH in held and not overwrite:
             raise UsageError(f"{remote.source} already holds a dataset; pass --overwrite to replace it")
         absent = [path for path in used if path not in held and not (root / path).exists()]
         if absent := [path for path in absent if videos or not path.startswith("videos/")]:
             raise MissingFileError(f"{dataset.store.locate(absent[0])} is missing, so the upload would be incomplete")
-        if not (credit.licences or credit.notices):  # what the Hub already states must not be lost
-            stated = read_credit(remote)
-            credit = Credit(stated.header | credit.header, credit.text or stated.text, {})
-        elif not credit.text:
-            credit = dataclasses.replace(credit, text=read_credit(remote).text)
-        text = credit.text or f"A LeRobot {dataset.info.version} dataset; [{INFO_PATH}]({INFO_PATH}) describes it."
-        if description and description not in text:
-            text = f"{description}\n\n{text}"
-        files: dict[str, Path | bytes] = {path: root / path for path in local}
-        files |= dataclasses.replace(credit, text=text).files(tags)
-        stale = [
-            path for path in held if path.startswith(_EPISODE_FILES) and path not in used and not (root / path).exists()
-        ]
-        for operations in _commits(files, stale if overwrite else [], subfolder):
+        credit = _completed(credit, read_credit(remote), description)
+        card = credit.files(tags)  # first, so that the terms are there before the data
+        files: dict[str, Path | bytes] = card | {path: root / path for path in local if path not in card}
+        stale = [path for path in held if path.startswith(_EPISODE_FILES) and path not in used]
+        stale = [path for path in stale if overwrite and INFO_PATH in local and not (root / path).exists()]
+        for operations in _commits(files, stale, subfolder):
             api.create_commit(
                 repo_id, operations, commit_message="Upload dataset", revision=branch, repo_type="dataset"
             )
@@ -130,6 +123,10 @@ def _naming_the_cause(repo_id: str) -> Iterator[None]:
         status = error.response.status_code
         advice = "; the token needs write access to it" if status in (401, 403) else ""
         raise AccessError(f"the Hub refused {repo_id} (HTTP {status}: {error.server_message}){advice}") from error
+    except ValueError as error:
+        if not isinstance(error.__cause__, HfHubHTTPError):
+            raise
+        raise UsageError(f"the Hub refused the card: {' '.join(str(error).split())}") from error
     except httpx.TransportError as error:
         raise AccessError(f"the Hub is out of reach ({error}); pushing again skips what has arrived") from error
 
@@ -155,6 +152,15 @@ def _with_licence(credit: Credit, licence: str | None) -> Credit:
     if credit.licences:
         raise UsageError(f"the dataset's licence is {', '.join(credit.licences)}, and is not replaced by {licence}")
     return dataclasses.replace(credit, header=credit.header | {"license": licence})
+
+
+def _completed(credit: Credit, on_hub: Credit, description: str | None) -> Credit:
+    """What the Hub already states stays, where the folder is silent on it."""
+    header = credit.header if credit.licences else on_hub.header | credit.header
+    text = credit.text.strip() or on_hub.text.strip() or f"A LeRobot dataset; [{INFO_PATH}]({INFO_PATH}) describes it."
+    if description and description not in text:
+        text = f"{description}\n\n{text}"
+    return Credit(header, text, credit.notices)
 
 
 def _commits(
