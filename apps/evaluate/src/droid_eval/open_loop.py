@@ -17,6 +17,7 @@ from rich.console import Console
 from rich.progress import Progress
 
 from droid_eval.cli import Arguments
+from droid_eval.loading import load
 from droid_eval.results import new_folder
 from droid_eval.tables import show_report
 
@@ -36,12 +37,10 @@ class Selection:
 
 
 def run(arguments: Arguments) -> None:
-    from droid_policy import load_policy
-
     m = DEFAULT_M if arguments.m is None else arguments.m
     if math.isnan(m) or arguments.max_episodes < 1 or arguments.seed < 0:
         raise UsageError("--m must be a number, --max-episodes at least 1, and --seed at least 0")
-    policy = load_policy(arguments.run, arguments.device)
+    policy = load(arguments.run, arguments.device)
     selections = list(_given_data(policy, arguments) if arguments.data else _held_out(policy))
     out = arguments.out and claim_folder(arguments.out, _RESULTS, arguments.overwrite)
     results, sources = [], []

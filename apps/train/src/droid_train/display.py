@@ -58,7 +58,7 @@ class Display:
         self._first = self._first or (step.number, now)
         if record is None:
             return
-        parts = [f"loss {record['loss']:.3f}", f"{record['data_seen']:.1%} of the data"]
+        parts = [f"loss {record['loss']:.3f}", _share(record["data_seen"])]
         if "held_out_loss" in record:
             self._held_out = f" (held out {record['held_out_loss']:.3f})"
         parts[0] += self._held_out
@@ -81,8 +81,12 @@ def show_result(result: Mapping[str, Any], reason_left_out: str) -> None:
     print(
         f"Trained {result['steps']:,} steps in {timedelta(seconds=round(result['seconds']))}: "
         f"loss {result['loss']:.3f}, " + ("not validated" if held_out is None else f"held out {held_out:.3f}") + ".\n"
-        f"Saw {result['data_seen']:.1%} of the data; "
+        f"Saw {_share(result['data_seen'])}; "
         f"left out {1 - result['kept_share']:.1%} of frames as {reason_left_out}. "
         f"{result['data_wait']:.0%} of the time went to waiting for data.\n"
         f"Next: droid-eval {shlex.quote(result['run'])}"
     )
+
+
+def _share(epochs: float) -> str:
+    return f"{epochs:.1%} of the data" if epochs < 1 else f"all of the data {epochs:.1f} times"

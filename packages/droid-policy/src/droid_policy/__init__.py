@@ -8,9 +8,20 @@ from droid_policy.config import Runtime, TrainConfig
 if TYPE_CHECKING:
     from droid_policy.checkpoint import Checkpoint, load_checkpoint
     from droid_policy.policy import Policy, load_policy
+    from droid_policy.success.classifier import Classifier, load_classifier
     from droid_policy.training.run import train
 
-__all__ = ["Checkpoint", "Policy", "Runtime", "TrainConfig", "load_checkpoint", "load_policy", "train"]
+__all__ = [
+    "Checkpoint",
+    "Classifier",
+    "Policy",
+    "Runtime",
+    "TrainConfig",
+    "load_checkpoint",
+    "load_classifier",
+    "load_policy",
+    "train",
+]
 
 # Imported on first use, so that a command's --help does not wait for torch.
 _MODULES = {
@@ -18,6 +29,8 @@ _MODULES = {
     "load_checkpoint": "checkpoint",
     "Policy": "policy",
     "load_policy": "policy",
+    "Classifier": "success.classifier",
+    "load_classifier": "success.classifier",
     "train": "training.run",
 }
 

@@ -80,7 +80,8 @@ def load_checkpoint(path: str | os.PathLike[str]) -> Checkpoint:
         if (version := document.pop("version")) != VERSION:
             raise UsageError(f"{file} is a version {version} checkpoint; this release reads version {VERSION}")
         document["config"], document["settings"] = TrainConfig(**document["config"]), Settings(**document["settings"])
-        return Checkpoint(**document | {"sources": [SourceRecord(**each) for each in document["sources"]]})
+        document["sources"] = [SourceRecord(**each) for each in document["sources"]]
+        return Checkpoint(**document)
     except PermissionError:
         raise
     except (pickle.UnpicklingError, RuntimeError, OSError, EOFError, IndexError, KeyError, TypeError) as error:

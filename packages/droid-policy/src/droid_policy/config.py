@@ -24,6 +24,12 @@ class TrainConfig:
     """Height and width that images are scaled to (mlp: 96 96)."""
     fit: Literal["stretch", "letterbox"] = "stretch"
     """How an image of another shape is fitted to that size."""
+    size: Literal["small", "base"] | None = None
+    """For act and vla: base is ACT as published, and small learns on a CPU. By default base on a GPU."""
+    backbone: str | None = None
+    """For act and vla: a pretrained vision backbone's name or folder, or `none` (base: microsoft/resnet-18)."""
+    text_encoder: str | None = None
+    """For vla: a text encoder's name or folder (sentence-transformers/all-MiniLM-L6-v2)."""
     init: str | None = None
     """Fine-tune this run or checkpoint, keeping its inputs, outputs and statistics."""
 
@@ -35,6 +41,8 @@ class TrainConfig:
     """Batches whose gradients make one step."""
     learning_rate: float | None = None
     """The peak of the one-cycle schedule."""
+    vision_rate: float | None = None
+    """For mlp: the share of the learning rate that the image encoders get. It is low on few episodes."""
     weight_decay: float | None = None
     """AdamW's decay, on weight matrices only."""
     clip: float | None = None

@@ -1,6 +1,8 @@
 """The device, the number format, and this process's place among those that torchrun started."""
 
+import ctypes
 import os
+import platform
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -12,6 +14,7 @@ from droid_data.errors import UnknownKeyError, UsageError
 
 from droid_policy.config import Runtime
 
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 _DTYPES = {"bf16": torch.bfloat16, "fp16": torch.float16, "fp32": torch.float32}
 
 
@@ -55,11 +58,20 @@ def choose_precision(name: str, device: torch.device) -> str:
     return "bf16" if device.type == "cpu" and torch.cpu._is_avx512_bf16_supported() else "fp32"
 
 
+def keep_freed_memory() -> None:
+    """glibc hands large blocks back to the system, so every step would page in its activations and gradients anew."""
+    if platform.libc_ver()[0] == "glibc":
+        for option in (_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD):
+            ctypes.CDLL(None).mallopt(option, 2**30)
+
+
 @contextmanager
 def claim_hardware(runtime: Runtime) -> Iterator[Hardware]:
     """Under torchrun, this also joins the other processes, and leaves them at the end."""
     device = choose_device(runtime.device)
     precision = choose_precision(runtime.precision, device)
+    if device.type == "cpu":
+        keep_freed_memory()
     if device.type == "cuda":
         torch.cuda.set_device(device)
         torch.backends.cudnn.benchmark = True

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from droid_policy.checkpoint import Checkpoint, load_checkpoint
 from droid_policy.chunking.choices import check_dataset
 from droid_policy.chunking.model import ChunkingModel
 from droid_policy.hardware import choose_device
+from droid_policy.lerobot_act import find_lerobot_folder, load_lerobot_act
 
 
 class Policy:
@@ -66,7 +68,9 @@ class Policy:
 
 
 def load_policy(path: str | os.PathLike[str], device: str = "cpu") -> Policy:
-    """Load a run folder or a .pt file, onto "cpu", "cuda", "mps" or "auto"."""
+    """Load a run folder, a .pt file or a lerobot ACT folder, onto "cpu", "cuda", "mps" or "auto"."""
+    if folder := find_lerobot_folder(Path(path).expanduser()):
+        return Policy(load_lerobot_act(folder).to(choose_device(device)))
     checkpoint = load_checkpoint(path)
     model = checkpoint.model()
     if not isinstance(model, ChunkingModel):

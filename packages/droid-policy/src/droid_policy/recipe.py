@@ -74,6 +74,9 @@ class Recipe(ABC):
     def batches(self, model: Any, parts: Sequence[Part], **options: Any) -> Batches:
         """Training batches. The options are the stream's batch_size, seed, rank, world_size and memory_gb."""
 
+    def finish(self, model: Any, parts: Sequence[Part]) -> None:  # noqa: B027
+        """Whatever is fitted to the training sources after the last step, before the last checkpoint."""
+
     @abstractmethod
     def validation(self, model: Any, parts: Sequence[Part], **options: Any) -> list[Batch]:
         """A fixed sample of held-out data, small enough to keep. The options are batch_size and memory_gb."""

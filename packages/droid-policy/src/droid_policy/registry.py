@@ -9,6 +9,9 @@ from droid_policy.recipe import Recipe
 # Each module defines RECIPE. Only the chosen one is imported.
 POLICIES = {
     "mlp": "droid_policy.networks.mlp",
+    "act": "droid_policy.networks.act",
+    "vla": "droid_policy.networks.vla",
+    "success": "droid_policy.success.recipe",
 }
 
 

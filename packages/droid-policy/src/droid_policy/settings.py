@@ -12,7 +12,7 @@ MAX_WINDOW = 1000
 _POSITIVE, _NOT_NEGATIVE = (1, math.inf), (0, math.inf)
 _RANGES = {
     **dict.fromkeys(("steps", "batch_size", "accumulate"), _POSITIVE),
-    **dict.fromkeys(("weight_decay", "state_noise", "folds", "fold", "seed"), _NOT_NEGATIVE),
+    **dict.fromkeys(("vision_rate", "weight_decay", "state_noise", "folds", "fold", "seed"), _NOT_NEGATIVE),
     **dict.fromkeys(("validations", "checkpoint_minutes"), _NOT_NEGATIVE),
     **dict.fromkeys(("history", "horizon"), (1, MAX_WINDOW)),
     **dict.fromkeys(("learning_rate", "clip"), (1e-12, math.inf)),
@@ -41,6 +41,8 @@ class Settings:
     learning_rate: float
     steps: int = 0
     accumulate: int = 1
+    vision_rate: float = 1.0
+    """It applies to the parameters of a network's `cameras` module."""
     weight_decay: float = 0.01
     clip: float = 1.0
     crop: float = 0.0

@@ -95,11 +95,11 @@ def _predict(
     """Every frame's sample in time order; and for some whole chunks, predictions with each kind of input swapped."""
     cameras = {key: offsets for key, offsets in policy.inputs.items() if key not in reader.states}
     kinds = {"images": list(cameras), "text": ["task"] * policy.reads_text, "state": list(reader.states)}
-    options = {"batch_size": _BATCH_SIZE, "image_size": policy.image_size, "fit": policy.fit, "seed": seed}
+    options: dict[str, Any] = {"batch_size": _BATCH_SIZE, "image_size": policy.image_size, "fit": policy.fit}
     plain: list[Arrays] = []
     swapped: list[Arrays] = []
     # The stream is shuffled, so a sample's neighbour in the batch is from a random other moment.
-    for batch in reader.dataset.stream(reader.windows | cameras, episodes=episodes, **options):
+    for batch in reader.dataset.stream(reader.windows | cameras, episodes=episodes, seed=seed, **options):
         plain.append(samples := reader.read(batch) | {"policy": policy.predict_batch(batch)})
         if len(swapped) * _BATCH_SIZE < _SHUFFLED_SAMPLES:
             chunks = {"true": samples["true"], "nothing": samples["policy"]}

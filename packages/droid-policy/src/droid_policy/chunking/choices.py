@@ -17,20 +17,17 @@ _BOOKKEEPING = ("timestamp", "frame_index", "episode_index", "index", "task_inde
 
 
 def choose_spec(dataset: Dataset, config: TrainConfig, network: type[Network]) -> PolicySpec:
-    profile = dataset.profile
-    numeric = [key for key, feature in dataset.features.items() if feature.is_numeric and key not in _BOOKKEEPING]
+    profile, numeric = dataset.profile, numeric_features(dataset)
     if not (actions := config.action or profile.default_action):
         raise UnknownKeyError("say which features are the action, with --action", profile.actions or numeric)
-    _check_keys("action", actions, [key for key in numeric if key not in profile.states])
+    check_keys("action", actions, [key for key in numeric if key not in profile.states])
     states = profile.default_state if config.state is None else config.state
     # The action at offset 0 is the answer, so a policy that read it would only learn to copy.
-    _check_keys("state", states, [key for key in numeric if key not in (*actions, *profile.actions)])
-    cameras = _choose_cameras(dataset, profile.default_cameras if config.cameras is None else config.cameras)
+    check_keys("state", states, [key for key in numeric if key not in (*actions, *profile.actions)])
+    cameras = choose_cameras(dataset, profile.default_cameras if config.cameras is None else config.cameras)
     if not states and not cameras:
         raise UsageError("the policy would have no input: give --state or --cameras a key")
-    image_size = config.image_size or network.image_size
-    if not all(_IMAGE_SIDES[0] <= side <= _IMAGE_SIDES[1] for side in image_size):
-        raise UsageError(f"each side of --image-size must be from {_IMAGE_SIDES[0]} to {_IMAGE_SIDES[1]}")
+    image_size = checked_image_size(config.image_size or network.image_size)
     targets = filter(None, (profile.signal(key).target_of for key in actions))
     sizes = {key: dataset.features[key].size for key in (*states, *actions, *targets)}
     history, horizon = config.history or network.history, config.horizon or network.horizon
@@ -50,20 +47,30 @@ def check_dataset(spec: PolicySpec, dataset: Dataset) -> None:
         if "unknown" not in (ours.kind, theirs.kind) and dataclasses.astuple(ours)[:2] != (theirs.kind, theirs.unit):
             meanings = [f"{signal.kind} in {signal.unit or 'no unit'}" for signal in (theirs, ours)]
             raise UsageError(f"{key} is {meanings[0]} in {dataset.source}, and {meanings[1]} in the policy")
-    if not math.isclose(dataset.fps, spec.fps, rel_tol=0.01):
+    if spec.fps and not math.isclose(dataset.fps, spec.fps, rel_tol=0.01):
         raise UsageError(f"{dataset.source} runs at {dataset.fps:g} fps, and the policy at {spec.fps:g}")
 
 
-def _choose_cameras(dataset: Dataset, names: Sequence[str]) -> dict[str, tuple[str, ...]]:
+def checked_image_size(size: tuple[int, int]) -> tuple[int, int]:
+    if not all(_IMAGE_SIDES[0] <= side <= _IMAGE_SIDES[1] for side in size):
+        raise UsageError(f"each side of --image-size must be from {_IMAGE_SIDES[0]} to {_IMAGE_SIDES[1]}")
+    return size
+
+
+def numeric_features(dataset: Dataset) -> list[str]:
+    return [key for key, feature in dataset.features.items() if feature.is_numeric and key not in _BOOKKEEPING]
+
+
+def choose_cameras(dataset: Dataset, names: Sequence[str]) -> dict[str, tuple[str, ...]]:
     views: dict[str, tuple[str, ...]] = {key: (key,) for key in dataset.cameras if not dataset.features[key].is_depth}
     if dataset.profile.exterior_cameras:
         views.setdefault(EXTERIOR, dataset.profile.exterior_cameras)
-    _check_keys("cameras", names, list(views))
-    _check_keys("cameras", [view for name in names for view in views[name]], dataset.cameras)
+    check_keys("cameras", names, list(views))
+    check_keys("cameras", [view for name in names for view in views[name]], dataset.cameras)
     return {views[name][0]: views[name] for name in names}
 
 
-def _check_keys(option: str, keys: Sequence[str], choices: Sequence[str]) -> None:
+def check_keys(option: str, keys: Sequence[str], choices: Sequence[str]) -> None:
     for key in keys:
         if key not in choices:
             raise UnknownKeyError(f"--{option} cannot be {key!r}", choices)

@@ -23,12 +23,12 @@ class ChunkingModel(Model):
         spec = network.spec
         self.network, self.spec, self.statistics = network, spec, dict(statistics)
         self.state_features, self.state_normaliser = StateFeatures(spec), Normaliser(**statistics["state"])
-        self.action_origin = ActionOrigin(spec)
+        self.action_origin, self.image_sizes = ActionOrigin(spec), dict.fromkeys(spec.cameras, spec.image_size)
         self.action_normaliser = Normaliser(**statistics["action"], periods=spec.periods(*spec.actions))
 
     def forward(self, inputs: Tensors) -> Tensor:
         """The whole path that is exported. States are (batch, frames, size), cameras (batch, 1, any, any, 3) uint8."""
-        images = [scale_images(inputs[key][:, 0], self.spec.image_size, self.spec.fit) for key in self.spec.cameras]
+        images = [scale_images(inputs[key][:, 0], size, self.spec.fit) for key, size in self.image_sizes.items()]
         chunk = self.network(self._observation(inputs, images, Augmentation()))
         return self.action_normaliser.restore(chunk.float(), self.action_origin(inputs))
 
@@ -83,5 +83,5 @@ class ChunkingModel(Model):
         if key in self.spec.sizes:
             values = values.astype(np.float32, copy=False).reshape(len(values), -1, self.spec.sizes[key])
         # torch takes neither read-only arrays nor reversed ones, such as a BGR image flipped to RGB.
-        tensor = torch.from_numpy(np.require(values, requirements="CW"))
+        tensor = torch.from_numpy(np.require(values, requirements=("C", "W")))
         return tensor.to(self.action_normaliser.mean.device, non_blocking=torch.cuda.is_initialized())

@@ -25,6 +25,7 @@ class Output:
 class PolicySpec:
     profile: Profile
     fps: float
+    """0 where it is not known."""
     states: tuple[str, ...]
     actions: tuple[str, ...]
     sizes: dict[str, int]

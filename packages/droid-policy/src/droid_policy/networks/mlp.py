@@ -13,9 +13,11 @@ from droid_policy.settings import Scale, Settings
 
 STATE_FEATURES, IMAGE_FEATURES, TRUNK_FEATURES = 512, 256, 256
 _CHANNELS = (16, 32, 64, 64)
+_GROUP = 16  # channels: a narrower group does not fill a CPU's vector registers
 _GRID = 3  # pooling to a single cell would forget where things are
 _BETA = 0.1
 _FEW_EPISODES = 60
+_SLOWEST_VISION = 0.05
 
 
 class Mlp(Network):
@@ -28,18 +30,20 @@ class Mlp(Network):
         self.head = nn.Linear(TRUNK_FEATURES, spec.horizon * spec.action_size)
 
     def defaults(self, scale: Scale) -> Settings:
-        # In a few dozen episodes the arm's place gives away which episode it is, and the network learns that by heart.
-        # Noise on the place prevents it, but is harmless only where the actions are motions and not places themselves.
+        # In a few dozen episodes the arm's place and the scene give away the episode, which is then learnt by heart.
+        # Noise on the one and slow learning of the other prevent it, but are safe only where actions are motions.
         signals = [self.spec.profile.signal(key) for key in self.spec.actions]
         motions = all(each.target_of or each.kind.endswith(("velocity", "gripper_position")) for each in signals)
+        scarcity = min(1.0, _FEW_EPISODES / scale.episodes) ** 2 if motions else 0.0
         return Settings(
             epochs=30 if scale.accelerated and scale.episodes > 4 * _FEW_EPISODES else 5,
             sample_range=(30_000, 50_000_000 if scale.accelerated else 2_000_000),
             batch_size=256 if scale.frames > 200_000 else 128,
             learning_rate=1e-3,
+            vision_rate=_SLOWEST_VISION**scarcity,
             crop=0.04,
             colour=0.2,
-            state_noise=min(1.0, _FEW_EPISODES / scale.episodes) ** 2 if motions else 0.0,
+            state_noise=scarcity,
         )
 
     def forward(self, observation: Observation) -> Tensor:
@@ -62,9 +66,14 @@ def _image_encoder() -> nn.Module:
     convolutions = [nn.Conv2d(3, _CHANNELS[0], 4, stride=4)]
     for (before, after), stride in zip(itertools.pairwise(_CHANNELS), (2, 2, 1), strict=True):
         convolutions.append(nn.Conv2d(before, after, 3, stride=stride, padding=1))
-    blocks = [nn.Sequential(each, nn.GroupNorm(4, each.out_channels), nn.SiLU()) for each in convolutions]
-    pool = (nn.AdaptiveAvgPool2d(_GRID), nn.Flatten(), nn.Linear(_CHANNELS[-1] * _GRID**2, IMAGE_FEATURES))
-    return nn.Sequential(*blocks, *pool)
+    blocks = [
+        nn.Sequential(each, nn.GroupNorm(each.out_channels // _GROUP, each.out_channels), nn.SiLU())
+        for each in convolutions
+    ]
+    # From zero, the network starts as the blind one and takes from the images only what lowers the loss.
+    linear = nn.Linear(_CHANNELS[-1] * _GRID**2, IMAGE_FEATURES)
+    nn.init.zeros_(linear.weight)
+    return nn.Sequential(*blocks, nn.AdaptiveAvgPool2d(_GRID), nn.Flatten(), linear)
 
 
 RECIPE = ChunkingRecipe(Mlp)

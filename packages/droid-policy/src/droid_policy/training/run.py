@@ -87,6 +87,8 @@ def _carry_out(plan: Plan, path: Path, runtime: Runtime, on_step: Callable[[Step
                 continue
             if step.record is not None:
                 folder.log(step.record)
+            if step.number == start.settings.steps:
+                recipe.finish(plan.model, plan.training)
             if step.save:
                 folder.save(checkpoint(step.number))
             on_step(step)

@@ -4,6 +4,7 @@ import json
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
+from typing import Any
 
 from droid_data.errors import UsageError
 from filelock import FileLock, Timeout
@@ -20,7 +21,8 @@ _BEFORE_A_CHECKPOINT = {_LOCK_NAME, METRICS_NAME, "tensorboard", "checkpoint.par
 class RunFolder:
     def __init__(self, path: Path, step: int, tensorboard: bool) -> None:
         """Records after `step` are of work that was lost with the process, and are dropped."""
-        self.path, self._board = path, None
+        self.path = path
+        self._board: Any = None
         if (metrics := path / METRICS_NAME).exists():
             lines = _whole_lines(metrics)
             with metrics.open("r+b") as file:

@@ -102,7 +102,8 @@ def _parameter_groups(model: Model, settings: Settings) -> list[dict[str, Any]]:
     groups = defaultdict(list)
     for name, parameter in model.named_parameters():
         if parameter.requires_grad:
-            groups[model.learning_rate_scale(name), parameter.ndim > 1].append(parameter)
+            scale = model.learning_rate_scale(name) * (settings.vision_rate if ".cameras." in name else 1)
+            groups[scale, parameter.ndim > 1].append(parameter)
     return [
         {"params": members, "lr": scale * settings.learning_rate, "weight_decay": settings.weight_decay * decays}
         for (scale, decays), members in sorted(groups.items(), reverse=True)
