@@ -44,7 +44,7 @@ def consume(
     figures: dict[str, Any] = {"first_batch_s": since_start()}
     while taken < samples:
         taken += len(next(batches)["episode_index"])
-    figures |= hub_control()
+    figures |= {"warm_s": since_start(), **hub_control()}
     if not seconds:
         return figures
     start, taken, mixing = time.perf_counter(), 0, []
