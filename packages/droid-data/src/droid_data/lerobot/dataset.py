@@ -187,7 +187,7 @@ class LeRobotDataset(Recordable, torch.utils.data.Dataset[Any]):
         return self._items(indices)
 
     def _items(self, indices: Iterable[int]) -> list[Item]:
-        return [self._spec.transformed(item, self.image_transforms) for item in self._readable().items(indices)]
+        return [self._spec.finished(item, self.image_transforms) for item in self._readable().items(indices)]
 
     def get_raw_item(self, idx: int) -> Item:
         """One row, with no window, video, task text or transform."""

@@ -5,11 +5,13 @@ from typing import Any
 
 import numpy as np
 import torch
+from torch.utils.data import get_worker_info
 
 from droid_data.dataset import Dataset
 from droid_data.depth import UNITS_PER_METRE
 from droid_data.errors import UnknownKeyError, UsageError
 from droid_data.info import Feature
+from droid_data.lerobot.handover import Parcel
 from droid_data.video import Scaling
 from droid_data.writer.features import BOOKKEEPING
 
@@ -95,11 +97,11 @@ class ItemSpec:
         single = key not in self.offsets or (camera.dtype == "video" and len(frames) == 1)
         return torch.from_numpy(frames[0].transpose(2, 0, 1) if single else frames.transpose(0, 3, 1, 2))
 
-    def transformed(self, item: Item, transform: Transform | None) -> Item:
-        for key, camera in self.cameras.items() if transform else ():
+    def finished(self, item: Item, transform: Transform | None) -> Item:
+        for key, camera in self.cameras.items():
             if transform and not camera.is_depth:
                 item[key] = transform(item[key])
-        return item
+        return Parcel(item) if get_worker_info() else item
 
 
 def _to_frames(key: str, seconds: Sequence[float], fps: float, tolerance_s: float) -> np.ndarray:

@@ -116,7 +116,9 @@ class MultiLeRobotDataset(torch.utils.data.Dataset[Item]):
             raise OutOfRangeError(f"index {idx} is out of bounds for {len(self):,} frames")
         index = operator.index(idx) % len(self)
         number = bisect.bisect_right(self._starts, index) - 1
-        return self._datasets[number][index - self._starts[number]] | {"dataset_index": torch.tensor(number)}
+        item = self._datasets[number][index - self._starts[number]]
+        item["dataset_index"] = torch.tensor(number)
+        return item
 
 
 def _merge(summaries: Sequence[Mapping[str, np.ndarray]]) -> dict[str, np.ndarray]:

@@ -95,7 +95,7 @@ class StreamingLeRobotDataset(IterableDataset[Item]):
             meta.show_only(list(self._spec.features), image_size)
         meta.rescale_depth_stats(depth_output_unit)
         self._deck = Deck(dataset.episodes.index[rows], dataset.episodes.length[rows])
-        self.num_frames, self.num_episodes = len(self._deck.frames), len(rows)
+        self._num_episodes = len(rows)
 
         self._shard: tuple[int, int] | None = None
         self._reader: tuple[object, StreamedReader] | None = None
@@ -114,6 +114,8 @@ class StreamingLeRobotDataset(IterableDataset[Item]):
         vars(self).update(state)
         self._shared.share_memory_()
 
+    num_frames = property(lambda self: len(self._deck.frames))
+    num_episodes = property(lambda self: self._num_episodes)
     fps = property(lambda self: self.meta.fps)
     features = property(lambda self: self.meta.features)
     depth_output_unit = property(lambda self: self._spec.depth_unit)
@@ -182,7 +184,7 @@ class StreamingLeRobotDataset(IterableDataset[Item]):
                 epoch = position["epoch"] if self.shuffle else 0
                 for item in self._reader_of(share, workers).items(epoch, position["offset"]):
                     position["offset"] += 1
-                    yield self._spec.transformed(item, self.image_transforms)
+                    yield self._spec.finished(item, self.image_transforms)
             position |= {"epoch": position["epoch"] + 1, "offset": 0}
             if not (share and self.repeat):
                 return
