@@ -7,7 +7,7 @@ import itertools
 import multiprocessing
 import signal
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator
 from concurrent.futures import Future, ProcessPoolExecutor
 from dataclasses import dataclass
 from datetime import datetime, timedelta
@@ -68,7 +68,7 @@ def record(out: Path, settings: RecordSettings, progress: Callable[[int, int], N
     return Recording(successes, len(faults) - successes, frames, discarded, time.perf_counter() - started)
 
 
-def _simulate(settings: RecordSettings, faults: list[str | None]) -> Iterator[_Episode]:
+def _simulate(settings: RecordSettings, faults: list[str | None]) -> Generator[_Episode, None, None]:
     """In order, and the same whatever the number of workers."""
     workers = settings.workers or min(usable_cores(), 8)
     context = multiprocessing.get_context("spawn")

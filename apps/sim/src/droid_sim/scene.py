@@ -108,7 +108,7 @@ def _draw_places(rng: np.random.Generator, shapes: list[str], task: Task) -> lis
     first, second = np.triu_indices(len(room), 1)
     apart = np.where((first == task.reference) & (second == len(shapes)), 0, room[first] + room[second])
     while True:
-        layouts = rng.uniform(*AREA, (512, len(room), 2))
+        layouts = rng.uniform(AREA[0], AREA[1], (512, len(room), 2))
         if task.side:
             layouts[:, -1] = layouts[:, task.reference] + (0, task.side * BESIDE)
         points = layouts.view(complex)[..., 0]

@@ -1,5 +1,6 @@
 """What to record. This module is light, so that --help can show it at once."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -50,6 +51,6 @@ class RecordSettings:
         return _interleave([None] * self.episodes, [cycle[n % len(cycle)] for n in range(failures)])
 
 
-def _interleave(*groups: list[str | None]) -> list[str | None]:
+def _interleave(*groups: Sequence[str | None]) -> list[str | None]:
     places = [((n + 0.5) / len(group), entry) for group in groups for n, entry in enumerate(group)]
     return [entry for _, entry in sorted(places, key=lambda place: place[0])]
