@@ -6,9 +6,10 @@ import numpy as np
 import pytest
 from droid_analytics import check_source, idle_rule
 from droid_analytics.findings import MOTION_CHECKS
+from droid_analytics.roles import find_roles
 from droid_data import open_dataset
 from support import WRIST
-from support.damage import FPS, JOINTS, Copy, black, freeze
+from support.damage import FPS, JOINTS, POSE, Copy, black, freeze
 
 ACTION = "action.cartesian_position"
 ROOTS = ("success", "failure")
@@ -107,6 +108,7 @@ def test_the_defects_of_cosmos_sample_are_named(real_data):
     report = check_source(real_data / "cosmos-sample", video=True)
     text = "\n".join(f"{each.check}: {each.reason}" for each in report.findings)
     assert not report.ok
+    assert find_roles(open_dataset(report.source)).pose.key == POSE  # its profile is the generic one
     for defect in (
         "path_template: data_path has the placeholders episode_chunk, episode_file",
         "episode_table: the episode table lacks data/chunk_index, data/file_index",

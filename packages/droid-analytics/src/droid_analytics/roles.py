@@ -1,6 +1,7 @@
 """Which features of a dataset are its joints, pose and grippers, as the robot profile tells it."""
 
 import math
+import re
 from dataclasses import dataclass
 
 import numpy as np
@@ -12,6 +13,7 @@ from droid_analytics.trajectory import unwrap
 
 MAX_DIMENSIONS = 512
 """A larger feature is a picture or an embedding, not a trajectory."""
+_POSE_NAME = re.compile(r"[._](cartesian|eef?|tcp|end_effector)[._]pos(e|ition)?$")
 _POSITION_KINDS = ("joint_position", "cartesian_position", "unknown")
 
 
@@ -111,11 +113,20 @@ def find_roles(dataset: Dataset) -> Roles:
             names = tuple(labels[at] for at in arm)
             channels[key] = Channel(key, signal.kind, is_action, arm, names, units, wraps, period, signal.target_of)
 
-    def state(kind: str) -> Channel | None:
-        return next((each for each in channels.values() if each.kind == kind and not each.is_action), None)
+    def states(kind: str) -> list[Channel]:
+        return [each for each in channels.values() if each.kind == kind and not each.is_action]
 
-    pose = state("cartesian_position")
-    return Roles(channels, tuple(grippers), state("joint_position") or (None if pose else state("unknown")), pose)
+    poses, joints, others = states("cartesian_position"), states("joint_position"), states("unknown")
+    named_poses = [each for each in others if _is_named_pose(each)]
+    joints += [] if poses else [each for each in others if each not in named_poses] + named_poses
+    return Roles(channels, tuple(grippers), next(iter(joints), None), next(iter(poses + named_poses), None))
+
+
+def _is_named_pose(channel: Channel) -> bool:
+    """Enough to draw a path by, though it gives the feature no unit."""
+    axes = [re.split(r"[._ ]", label.lower()) for label in channel.labels[:3]]
+    named_xyz = all(axis in parts for axis, parts in zip("xyz", axes, strict=False))
+    return len(axes) == 3 and (named_xyz or bool(_POSE_NAME.search(channel.key)))
 
 
 def dimension_labels(dataset: Dataset, key: str) -> list[str]:

@@ -72,7 +72,8 @@ def _first_instructions(analysis: Analysis) -> list[str]:
 
 def _ranking(analysis: Analysis, tasks: list[str]) -> list[dict[str, Any]]:
     """The sortable table, column by column; the page draws only the rows in view."""
-    table, units = analysis.table, measure_units(next(iter(analysis.surveys.values())).roles)
+    table, each_units = analysis.table, [measure_units(survey.roles).items() for survey in analysis.surveys.values()]
+    units = dict(set(each_units[0]).intersection(*each_units))
 
     def numbers(name: str) -> list[float | None]:
         values = analysis.column(name).astype(np.float64)

@@ -68,7 +68,7 @@ def workspace_figure(analysis: Analysis) -> Figure | None:
     low, high = np.quantile(points, [0.0005, 0.9995], axis=0)
     low, high = low - 0.03 * (high - low) - 1e-6, high + 0.03 * (high - low) + 1e-6
     views = [(0, 1), (0, 2), (1, 2)][: 3 if points.shape[1] == 3 else 1]
-    figure, is_pose = Figure((10.6, 3.6)), channel.kind == "cartesian_position"
+    figure, is_pose = Figure((10.6, 3.6)), channel == surveys[0].roles.pose
     labels = [label + f" ({unit})" * bool(unit) for label, unit in zip(channel.labels, channel.units, strict=True)]
     for axes, (across, up) in zip(figure.subplots(1, len(views), squeeze=False)[0], views, strict=True):
         extent = [(low[across], high[across]), (low[up], high[up])]

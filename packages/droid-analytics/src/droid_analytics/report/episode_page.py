@@ -43,7 +43,11 @@ def write_episode_page(
     if rule and recording.finite.issuperset(rule.keys):
         idle = idle_ranges([(start, stop) for start, stop in rule.ranges(episode)], len(episode))
         values["idle_share"] = sum(stop - start for start, stop in idle) / len(episode)
-    notes = [] if roles.pose else ["No end-effector path: the robot profile names no Cartesian position."]
+    notes = (
+        []
+        if roles.pose
+        else ["No end-effector path: no feature is known to be a Cartesian position; a robot profile can name one."]
+    )
     with plot_style():
         plots = [
             _save(figure, folder / f"{name}.png")
