@@ -68,6 +68,13 @@ def test_other_layouts_stream(variant, spec):
     assert sorted(checked(painted, open_dataset(painted.path).stream(windows), windows)) == painted.samples()
 
 
+def test_runs_grow_where_keyframes_are_sparse(variant, dataset):
+    sparse = variant(codec="h264", gop=250, keyframe_per_episode=False, cameras=(WRIST,), episodes_per_video_file=(24,))
+    streams = [each.stream({WRIST: [0]}) for each in (dataset, open_dataset(sparse.path))]
+    assert [stream.state_dict()["layout"]["run_length"] for stream in streams] == [32, 128]
+    assert sorted(checked(sparse, streams[1], {WRIST: [0]})) == sparse.samples()
+
+
 def test_order_depends_on_the_seed_and_not_on_threads(dataset):
     def order(**options):
         return pairs(dataset.stream({WRIST: [0]}, **TIGHT, **options))

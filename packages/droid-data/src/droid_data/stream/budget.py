@@ -14,7 +14,8 @@ from droid_data.stream.windows import Windows
 _USABLE = 0.8  # the rest is for the interpreter, decoders, bytes in flight and the allocator's slack
 _CACHE_SHARE = 1 / 16  # each, for the datasets' column caches and their video indexes
 _COLUMN_SHARE = 0.2
-_RUN_LENGTHS = (32, 16, 8)
+_RUN_LENGTHS = (128, 64, 32, 16, 8)
+_USUAL_RUN = 32
 _WINDOW_SHARDS = 8
 _SHARD_ROWS = 300_000  # about one of DROID's data files
 _WINDOW_FILES = 256  # each costs requests, and the Hub has a quota
@@ -69,8 +70,7 @@ def share_memory(
     # The caller holds the batch that it has while it takes the next.
     free = total * (_USABLE - 2 * _CACHE_SHARE) - (batches_ahead + 2) * batch_bytes
 
-    lengths = [options.run_length] if options.run_length else _RUN_LENGTHS if windows.images else [1]
-    for run_length in lengths:
+    for run_length in [options.run_length] if options.run_length else _run_lengths(windows, datasets[0]):
         room = int((free - column_bytes) / max(_pooled_bytes(windows, run_length, whole_groups=False), 1)) - batch
         pool = min(options.pool_runs * run_length, room * 3 // 4)
         if pool >= options.pool_runs * run_length * 3 // 4:
@@ -85,6 +85,14 @@ def share_memory(
     reshuffle = resident and options.shuffle and options.world_size == 1
     layout = Layout(options.shuffle, run_length, pool, shard_rows, shard_rows * _WINDOW_SHARDS, reshuffle)
     return Budget(layout, resident, room - pool, batches_ahead, int(total * _CACHE_SHARE / len(datasets)))
+
+
+def _run_lengths(windows: Windows, dataset: Dataset) -> list[int]:
+    """Longest first. A run backs up half a keyframe interval on average, and should outweigh that."""
+    if not windows.images:
+        return [1]
+    longest = max(_USUAL_RUN, dataset.videos.keyframe_interval(windows.images[0].cameras[0]))
+    return [length for length in _RUN_LENGTHS if length <= longest]
 
 
 def _row_bytes(windows: Windows, dataset: Dataset) -> int:

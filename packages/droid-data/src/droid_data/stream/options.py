@@ -45,7 +45,7 @@ class StreamOptions:
     threads: int | None = None
     """Decoding threads; by default one for each core. They never change the order."""
     run_length: int | None = None
-    """Consecutive frames fetched and decoded together; by default 32, or fewer where memory is short."""
+    """Consecutive frames fetched and decoded together; by default 32, more for sparse keyframes, or what fits."""
     pool_runs: int = 200
     """How many runs the samples are shuffled across, as far as the memory budget allows."""
     on_error: Literal["raise", "skip"] = "raise"

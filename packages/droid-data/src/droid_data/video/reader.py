@@ -1,7 +1,7 @@
 """An episode's frames from its video, in two steps so that fetching and decoding can run on different threads."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from operator import attrgetter
 from typing import Literal
 
@@ -9,7 +9,7 @@ import av
 import numpy as np
 
 from droid_data.episode_table import EpisodeTable
-from droid_data.errors import CorruptDataError, DataError, UnknownKeyError
+from droid_data.errors import CorruptDataError, DataError, MissingFileError, UnknownKeyError
 from droid_data.info import Info
 from droid_data.memo import Memo
 from droid_data.stores import Store
@@ -45,6 +45,18 @@ class VideoReader:
     def index(self, path: str) -> VideoIndex:
         with _naming(self._store.locate(path)):
             return self.indexes.get(path, lambda: VideoIndex(mp4.parse_track(self._movie_box(path)), self._info.fps))
+
+    def keyframe_interval(self, camera: str) -> float:
+        """Frames from one keyframe to the next, as declared or in the camera's first video; 1 if that is unknown."""
+        feature = self._info.features[camera]
+        if isinstance(declared := feature.info.get("video.g"), int):
+            return declared
+        if feature.dtype == "video" and len(self._table):
+            # A damaged file is reported when its frames are asked for.
+            with suppress(CorruptDataError, MissingFileError):
+                track = self.index(self._table.video(0, camera).path).track
+                return len(track.sizes) / max(len(track.keyframes), 1)
+        return 1
 
     def _movie_box(self, path: str) -> bytes:
         def fetch() -> bytes:

@@ -1,0 +1,1 @@
+"""The droid-demo command."""
