@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping, Sequence
 
 import numpy as np
@@ -26,7 +27,7 @@ class Statistics:
     def __init__(self, shape: int | Sequence[int]) -> None:
         self.shape = (shape,) if isinstance(shape, int) else tuple(shape)
         self.count = 0
-        size = int(np.prod(self.shape))
+        size = math.prod(self.shape)
         self._finite = np.zeros(size)
         self._mean = np.zeros(size)
         self._squares = np.zeros(size)  # summed squared distance from the mean
@@ -69,7 +70,7 @@ class Statistics:
             values = np.array(rows[start : start + _BLOCK_ROWS].T, dtype=np.float64, order="C")
             usable = np.isfinite(values)
             if usable.all():
-                finite, mean = np.float64(values.shape[1]), values.mean(axis=1)
+                finite, mean = np.float64(values.shape[1]), np.add.reduce(values, axis=1) / values.shape[1]
                 centred = values - mean[:, None]
             else:
                 values[~usable] = np.nan
@@ -116,7 +117,7 @@ class Statistics:
         if all(level == 0 for level, _ in blocks) and (self._finite == self.count).all():
             values.sort(axis=1)
             places = np.asarray(ranks, np.float64) * (values.shape[1] - 1)
-            below, above = values[:, np.floor(places).astype(int)], values[:, np.ceil(places).astype(int)]
+            below, above = values.take(places.astype(int), axis=1), values.take(np.ceil(places).astype(int), axis=1)
             found = (below + (above - below) * (places % 1)).T
         else:
             weights = np.concatenate([np.full(block.shape[1], 2.0**level) for level, block in blocks])

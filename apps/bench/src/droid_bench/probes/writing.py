@@ -52,6 +52,7 @@ def our_copy(sources: list[str], out: str, episodes: list[int] | None = None) ->
     from droid_data.writer import copy_dataset
 
     _finish_importing()
+    _warm(sources)
     return {"seconds": _timed(copy_dataset, ((open_dataset(source), episodes) for source in sources), out)}
 
 
@@ -60,6 +61,7 @@ def peer_copy(sources: list[str], out: str, episodes: list[int] | None = None) -
     from lerobot.datasets.aggregate import aggregate_datasets
     from lerobot.datasets.dataset_tools import split_dataset
 
+    _warm(sources)
     names, roots, target = ["bench/source"] * len(sources), list(map(Path, sources)), Path(out, "copy")
     if episodes is None:
         return {"seconds": _timed(lambda: aggregate_datasets(names, "bench/merged", roots=roots, aggr_root=target))}
@@ -78,6 +80,14 @@ def _creator(side: str) -> Callable[[Path, dict[str, Any], dict[str, Any]], tupl
         dataset := LeRobotDataset.create("bench/recorded", _FPS, features, root, **options),
         dataset.finalize,
     )
+
+
+def _warm(sources: list[str]) -> None:
+    """Else the side that goes first would read from the disk, and the other from the page cache."""
+    for path in (path for source in sources for path in Path(source).rglob("*.mp4")):
+        with path.open("rb") as file:
+            while file.read(1 << 20):
+                pass
 
 
 def _finish_importing() -> None:

@@ -2,8 +2,12 @@
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
+import functools
 import io
+import mmap
+import sys
 from collections.abc import Iterator
 from typing import Any
 
@@ -16,6 +20,8 @@ from droid_data.errors import CorruptDataError
 from droid_data.info import Feature, parse_feature
 from droid_data.metadata import read_episode_columns
 from droid_data.statistics import Statistics
+from droid_data.stores import Store
+from droid_data.stores.folder import FolderStore
 from droid_data.video import Fit
 from droid_data.writer.cameras import describe_camera
 from droid_data.writer.encoders import VideoEncoder, VideoSink, encoder_from_info
@@ -26,6 +32,7 @@ from droid_data.writer.stills import encode_still
 
 _DECODED_BYTES = 32 << 20
 _FRAMES_SAMPLED = 8
+_POPULATE_READ = 22  # MADV_POPULATE_READ, which Python does not name
 _CODEC_SETTINGS = ("video.crf", "video.preset", "video.extra_options", "video.pix_fmt")
 _QUALITY_LIKE_AV1 = {codec: {"video.crf": 21} for codec in ("h264", "hevc")}  # their 30 is far coarser than its 30
 
@@ -111,7 +118,7 @@ class CameraCopier:
             wanted = index.packets(span, np.arange(len(episode)))
         except ValueError as error:
             raise CorruptDataError(f"episode {episode.index}: {dataset.store.locate(span.path)}: {error}") from error
-        run = cut_run(index, wanted, lambda start, stop: dataset.store.read(span.path, start, stop))
+        run = cut_run(index, wanted, functools.partial(_read_range, dataset.store, span.path))
         if run is None:
             return None
         # Decoding may need some frames of a neighbour, but none may come from an episode that was left out.
@@ -154,3 +161,16 @@ class CameraCopier:
                 pixels.add(in_unit)
                 whole_millimetres = camera.is_depth and unit == "mm" and target.encoder is None
                 yield np.rint(in_unit).astype(np.uint16) if whole_millimetres else image
+
+
+def _read_range(store: Store, path: str, start: int, stop: int) -> bytes | memoryview:
+    """A local file is mapped, so that its bytes are moved once, from the page cache to the copy."""
+    if not isinstance(store, FolderStore) or store.size(path) < stop:
+        return store.read(path, start, stop)
+    slack = start % mmap.ALLOCATIONGRANULARITY
+    with (store.root / path).open("rb") as file:
+        mapped = mmap.mmap(file.fileno(), stop - start + slack, access=mmap.ACCESS_READ, offset=start - slack)
+    if sys.platform == "linux":
+        with contextlib.suppress(OSError):  # before Linux 5.14 the pages are faulted in one by one
+            mapped.madvise(_POPULATE_READ)
+    return memoryview(mapped)[slack:]

@@ -9,7 +9,7 @@ import os
 import shutil
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -35,6 +35,8 @@ from droid_data.writer.transaction import STAGING, Transaction, lock, recover
 _REWRITTEN = ("meta/info.", "meta/stats.", "meta/tasks.", "meta/episodes")
 _ROWS_PER_FILE = 5000
 _TIME_TOLERANCE_S = 1e-3
+
+Cameras = dict[str, CopiedCamera]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -150,16 +152,25 @@ class _Copy:
             for key, feature in self._features.items()
             if feature.dtype == "video"
         }
+
+        def place(read: tuple[Episode, Cameras]) -> tuple[Episode, Cameras, dict[str, float]]:
+            places: dict[str, float] = {}
+            for key, copied in read[1].items():
+                if isinstance(copied.content, PacketRun):
+                    places |= videos[key].append(copied.content)
+            return *read, places
+
         for dataset, rows in self.parts:
-            with contextlib.closing(self._read(dataset, rows)) as episodes:
-                for episode, cameras in episodes:
+            # One thread writes the videos, in order, while this one works out the statistics.
+            with (
+                contextlib.closing(self._read(dataset, rows)) as read,
+                contextlib.closing(cast(Generator, prefetch_map(place, read, 1))) as placed,
+            ):
+                for episode, cameras, places in placed:
                     values = self._values(episode, cameras)
-                    places = data.append(metadata.number(values))
-                    for key, copied in cameras.items():
-                        if isinstance(copied.content, PacketRun):
-                            places |= videos[key].append(copied.content)
-                        report.clips_encoded += copied.encoded
-                        report.clips_copied += not copied.encoded
+                    places |= data.append(metadata.number(values))
+                    report.clips_encoded += sum(each.encoded for each in cameras.values())
+                    report.clips_copied += sum(not each.encoded for each in cameras.values())
                     listed = [self._relabel(episode, task) for task in dataset.episodes.tasks[episode.row]]
                     extra = dict.fromkeys(self._extra) | _own_entries(episode, self._extra)
                     metadata.add_episode(
@@ -172,20 +183,18 @@ class _Copy:
         metadata.stage(transaction)
         report.episodes, report.frames = metadata.num_episodes, metadata.num_frames
 
-    def _read(
-        self, dataset: Dataset, rows: np.ndarray
-    ) -> Generator[tuple[Episode, dict[str, CopiedCamera]], None, None]:
+    def _read(self, dataset: Dataset, rows: np.ndarray) -> Generator[tuple[Episode, Cameras], None, None]:
         copier = CameraCopier(dataset, rows, self._targets)
         keys = [*self._keys, *dataset.cameras, "task_index", "timestamp"]
         keys = [key for key in keys if key in self._features and self._features[key].dtype != "video"]
 
-        def cameras(episode: Episode) -> tuple[Episode, dict[str, CopiedCamera]]:
+        def cameras(episode: Episode) -> tuple[Episode, Cameras]:
             return episode, {target.camera.name: copier.copy(episode, target) for target in self._targets}
 
         ahead = max(min(usable_cores(), 16), dataset.store.connections)
         yield from prefetch_map(cameras, dataset.scan(keys, dataset.episodes.index[rows]), ahead)
 
-    def _values(self, episode: Episode, cameras: dict[str, CopiedCamera]) -> EpisodeValues:
+    def _values(self, episode: Episode, cameras: Cameras) -> EpisodeValues:
         declared = episode.dataset.features
         columns: dict[str, Any] = {key: episode[key if key in declared else "timestamp"] for key in self._keys}
         columns |= {key: each.content for key, each in cameras.items() if isinstance(each.content, list)}

@@ -45,8 +45,8 @@ class Transaction:
         _make_folder(self._staging)
         name = uuid.uuid4().hex
         self._moves.append((name, path))
-        self._files.append((self._staging / name).open("wb"))
-        return self._files[-1]
+        self._files.append(file := (self._staging / name).open("wb"))
+        return file
 
     def write(self, path: str, content: bytes | memoryview) -> None:
         file = self.create(path)
