@@ -1,11 +1,15 @@
 """A recorded episode as a robot: it shows what was recorded, whatever it is sent."""
 
+import itertools
 from typing import Any
 
 import numpy as np
 from droid_data import open_dataset
+from droid_data.workers import prefetch_map
 from droid_deploy import FRANKA, ActionSpec, Bundle, MismatchError
 from droid_deploy.robot import TASK, Observation
+
+_RUN_FRAMES, _RUNS_AHEAD = 32, 2
 
 
 class Replay:
@@ -19,20 +23,29 @@ class Replay:
         self.action_spec = ActionSpec(spec.features, dataset.fps, spec.gripper_open, spec.gripper_closed)
         self.limits = FRANKA if dataset.profile.name == "droid" else None
         states = {*dataset.profile.states, *bundle.inputs} - set(bundle.cameras)
-        self._values: dict[str, Any] = {key: recorded[key] for key in sorted(states)}
-        # Decoded ahead, since a slow read in the loop would count against the policy.
-        self._values |= {key: recorded.frames(key, range(len(recorded))) for key in bundle.cameras}
-        self._task, self._length, self._position = recorded.task, len(recorded), 0
+        self._recorded, self._cameras = recorded, bundle.cameras
+        self._states = {key: recorded[key] for key in sorted(states)}
+        # Decoded a little ahead, since a slow read in the loop would count against the policy.
+        runs = prefetch_map(self._read, range(0, len(recorded), _RUN_FRAMES), _RUNS_AHEAD)
+        self._observations = itertools.chain.from_iterable(runs)
+        self._now = next(self._observations, {})
 
     @property
     def done(self) -> bool:
-        return self._position >= self._length
+        return not self._now
 
     def observe(self) -> Observation:
-        return {key: values[self._position] for key, values in self._values.items()} | {TASK: self._task}
+        return self._now
 
     def act(self, action: np.ndarray) -> None:
-        self._position += 1
+        self._now = next(self._observations, {})
 
     def stop(self) -> None:
         """There is nothing to stop."""
+
+    def _read(self, start: int) -> list[Observation]:
+        positions = list(range(start, min(start + _RUN_FRAMES, len(self._recorded))))
+        columns: dict[str, Any] = {key: values[positions] for key, values in self._states.items()}
+        columns |= {key: self._recorded.frames(key, positions) for key in self._cameras}
+        columns[TASK] = [self._recorded.task] * len(positions)
+        return [dict(zip(columns, values, strict=True)) for values in zip(*columns.values(), strict=True)]

@@ -10,6 +10,7 @@ from droid_deploy import DeployError, Execution, Report, Safety, load_limits, ro
 from droid_deploy.bundle.policy import load_policy_bundle
 from droid_deploy.errors import import_extra
 from droid_deploy.options import parse_values
+from droid_deploy.robots.gym import GymRobot
 
 from droid_robot.flags import DEFAULT_RUNTIME, Runtime
 from droid_robot.robots import open_robot
@@ -67,7 +68,7 @@ def run(
             )
         finally:
             if report.ticks:
-                _show(report, getattr(arm, "info", {}).get("is_success"), json)
+                _show(report, arm.info.get("is_success") if isinstance(arm, GymRobot) else None, json)
 
 
 def _show(report: Report, success: bool | None, json: bool) -> None:

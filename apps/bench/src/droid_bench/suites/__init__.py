@@ -18,6 +18,7 @@ SUITES = (
     "analytics",
     "classes",
     "writing",
+    "training",
 )
 
 Case = Callable[["Bench"], Iterable[Row]]

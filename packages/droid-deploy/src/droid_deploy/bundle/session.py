@@ -12,6 +12,10 @@ from droid_deploy.errors import DeployError, import_extra
 PROVIDERS = {"cpu": "CPUExecutionProvider", "cuda": "CUDAExecutionProvider", "tensorrt": "TensorrtExecutionProvider"}
 # TF32 would move the actions by more than the bundle's check allows.
 _PROVIDER_OPTIONS = {"cuda": {"use_tf32": 0}}
+# Threads wait for each other at every layer. A small graph gains little by them, and stalls on a busy machine.
+_LEAST_BYTES_FOR_THREADS = 10**7
+# On the CPU the fused operator takes several times as long as the two that it replaces.
+_UNFUSED = ["SkipLayerNormFusion"]
 
 
 def choose_provider(name: str) -> str:
@@ -32,13 +36,13 @@ class Session:
             raise DeployError(f"--threads must be at least 1, not {threads}")
         options = runtime.SessionOptions()
         options.log_severity_level = 3
-        options.intra_op_num_threads = threads or _default_threads()
+        options.intra_op_num_threads = threads or _default_threads(path)
         # Between chunks the cores belong to the control loop and the cameras.
         options.add_session_config_entry("session.force_spinning_stop", "1")
         chain = list(PROVIDERS)[list(PROVIDERS).index(provider) :: -1]
         providers = [(PROVIDERS[name], _PROVIDER_OPTIONS.get(name, {})) for name in chain]
         try:
-            self._session = runtime.InferenceSession(str(path), options, providers=providers)
+            self._session = runtime.InferenceSession(str(path), options, providers, disabled_optimizers=_UNFUSED)
         except Exception as error:  # its errors share no base class
             raise DeployError(f"cannot load {path}: {str(error).splitlines()[0]}") from error
         # ONNX Runtime only warns when a provider fails to start, and carries on without it.
@@ -53,7 +57,9 @@ class Session:
         return dict(zip(self._outputs, values, strict=True))
 
 
-def _default_threads() -> int:
+def _default_threads(path: Path) -> int:
     """0 is ONNX Runtime's own choice, which counts the machine's cores even where this process may not use them."""
+    if not path.is_file() or path.stat().st_size < _LEAST_BYTES_FOR_THREADS:
+        return 1
     usable = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     return 0 if usable is None or usable == os.cpu_count() else usable

@@ -19,7 +19,7 @@ class TextEncoder:
             self._tokenizer = tokenizers.Tokenizer.from_file(str(folder / TOKENIZER))
         except Exception as error:  # it raises nothing narrower
             raise DeployError(f"cannot load {folder / TOKENIZER}: {error}") from error
-        self._session = Session(folder / TEXT_MODEL, provider, threads)
+        self._session = Session(folder / TEXT_MODEL, provider, threads or 1)
         self.encode = functools.lru_cache(_REMEMBERED)(self._encode)
 
     def _encode(self, instruction: str) -> dict[str, np.ndarray]:

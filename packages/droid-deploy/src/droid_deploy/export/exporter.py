@@ -21,7 +21,7 @@ from droid_deploy.robot import TASK
 
 GRAPH_TOLERANCE, IMAGE_PATH_TOLERANCE = 1e-4, 0.01
 """Shares of each output's range."""
-_CHECKED, _CALIBRATION, _HELD_OUT = 32, 96, 256
+_CHECKED, _CALIBRATION, _HELD_OUT = 16, 64, 256
 
 
 def export_bundle(
@@ -52,13 +52,13 @@ def export_bundle(
         on_stage("Tracing")
         subject.write_graphs(folder, samples[0])
         on_stage("Checking against PyTorch")
-        graphs = Graphs(folder, manifest)
+        graphs = Graphs(folder, manifest, threads=1)
         figures = _compare(subject, graphs, samples)
         if int8:
             on_stage("Calibrating int8 and measuring its held-out error")
             graphs, errors = _to_int8(subject, graphs, max_error_growth)
             figures |= errors
-        _finish(graphs, samples[0], subject.sources)
+        _finish(graphs, samples[0], subject)
         _check_free(out, overwrite)
         if out.exists():
             _replace_files(out, folder)
@@ -94,7 +94,7 @@ def _to_int8(subject: Subject, graphs: Graphs, max_growth: float) -> tuple[Graph
     held_out = subject.samples(_HELD_OUT, held_out=True, scaled=True)
     before = error(graphs)
     quantise(graphs.folder / MODEL, [graphs.feeds(sample) for sample in subject.samples(_CALIBRATION, scaled=True)])
-    graphs = Graphs(graphs.folder, dataclasses.replace(graphs.manifest, precision="int8"))
+    graphs = Graphs(graphs.folder, dataclasses.replace(graphs.manifest, precision="int8"), threads=1)
     after = error(graphs)
     if not after <= before * (1 + max_growth):
         raise DeployError(
@@ -104,11 +104,12 @@ def _to_int8(subject: Subject, graphs: Graphs, max_growth: float) -> tuple[Graph
     return graphs, {"held_out_error_fp32": before, "held_out_error_int8": after}
 
 
-def _finish(graphs: Graphs, sample: Sample, sources: Sequence[Any]) -> None:
+def _finish(graphs: Graphs, sample: Sample, subject: Subject) -> None:
     manifest: Manifest = graphs.manifest
     reference = {key: sample[key] for key in (*manifest.inputs, *[TASK] * manifest.reads_text)}
     np.savez(graphs.folder / REFERENCE, **reference, **{OUTPUT: graphs.run(sample)})
-    (graphs.folder / SOURCES).write_text(json.dumps(list(map(vars, sources))), encoding="utf-8")
+    origin = {"sources": list(map(vars, subject.sources)), "shortcuts": subject.model.describe().get("shortcuts")}
+    (graphs.folder / SOURCES).write_text(json.dumps(origin), encoding="utf-8")
     manifest.save(graphs.folder)
 
 

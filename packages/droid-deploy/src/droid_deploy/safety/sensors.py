@@ -63,6 +63,10 @@ def check_first_observation(policy: Policy, observation: Observation, live: bool
         values = np.asarray(read(observation, key), dtype=np.float64).reshape(-1)
         if values.size != len(low):
             raise MismatchError(f"{key} must have {len(low)} numbers, not {values.size}")
+        # A gripper may start anywhere in the range that its profile declares, even if it never moved in training.
+        declared = policy.profile.to_json().get("signals", {}).get(key, {})
+        if declared.get("kind") == "gripper_position" and declared.get("low") and declared.get("high"):
+            low, high = np.array(declared["low"]), np.array(declared["high"])
         # A dimension that hardly moved in training gets the room of a typical one.
         margin = _MARGIN * np.maximum(high - low, max(np.median(high - low) / 2, 1e-3))
         if (outside := np.flatnonzero((values < low - margin) | (values > high + margin))).size:
