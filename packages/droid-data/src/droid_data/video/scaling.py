@@ -20,7 +20,7 @@ _UNSPECIFIED_MATRIX, _BT601 = 2, 5
 _SWSCALE_MATRIX = {1: 1, 4: 4, 7: 7, 9: 9, 10: 9}  # by ISO/IEC 23091-2 code; the rest are BT.601
 _LIMITED, _FULL = 1, 2
 # Newer PyAV would start a thread for each core inside every scaler, and the callers are threads already.
-_ONE_THREAD: dict[str, Any] = {"threads": 1} if int(av.__version__.partition(".")[0]) >= 17 else {}
+ONE_THREAD: dict[str, Any] = {"threads": 1} if int(av.__version__.partition(".")[0]) >= 17 else {}
 _thread = threading.local()
 
 
@@ -80,7 +80,7 @@ def paint_colour(frame: av.VideoFrame, area: np.ndarray, container_tags: tuple[i
         interpolation=FILTER,
         src_color_range=_FULL if full_range else _LIMITED,
         dst_color_range=_FULL,  # PyAV 15 applies no matrix unless something about source and target differs
-        **_ONE_THREAD,
+        **ONE_THREAD,
     )
     area[:] = plane_pixels(scaled, np.uint8, channels=3)
 

@@ -17,7 +17,7 @@ from av.video.reformatter import VideoReformatter
 
 from droid_data.depth import DepthScale, encode_depth
 from droid_data.errors import UnknownKeyError, UsageError
-from droid_data.video.scaling import _ONE_THREAD, plane_pixels
+from droid_data.video.scaling import ONE_THREAD, plane_pixels
 
 _ENCODERS = {"av1": "libsvtav1", "h264": "libx264", "hevc": "libx265"}
 _FORMATS = {"libaom-av1": "av1", **{encoder: codec for codec, encoder in _ENCODERS.items()}}
@@ -159,7 +159,7 @@ class VideoSink:
             plane_pixels(frame, "<u2")[..., 0] = codes
         else:
             frame = av.VideoFrame.from_numpy_buffer(image, format="rgb24")
-            frame = self._reformatter.reformat(frame, format=self._settings.pix_fmt, **_ONE_THREAD)
+            frame = self._reformatter.reformat(frame, format=self._settings.pix_fmt, **ONE_THREAD)
         frame.pts = self.frames
         self.frames += 1
         self._mux(self._stream.encode(frame))
