@@ -189,6 +189,7 @@ def test_several_datasets_end_to_end(cosmos):
     values = np.concatenate([root.values(ACTION, episode) for root in roots for episode in range(root.num_episodes)])
     for name in ("mean", "std", "min", "max"):
         np.testing.assert_allclose(dataset.stats[ACTION][name], getattr(values, name)(0), atol=1e-5)
+    assert pairs(DataLoader(dataset, batch_sampler=[[30, 2, 21, 20]])) == [(0, 9), (1, 2), (0, 0), (3, 0)]
     dataset.set_image_transforms(torch.zeros_like)
     assert not dataset[-1][WRIST].any()
 

@@ -85,7 +85,8 @@ def test_every_kind_of_feature_through_both_readers(tmp_path, unit, per_metre):
     writer.finalize()
     for kind in (LeRobotDataset, StreamingLeRobotDataset):
         dataset = kind("a/b", tmp_path, depth_output_unit=unit)
-        assert len(items := list(dataset)) == 4
+        items = list(dataset)
+        assert len(items) == 4
         for item in items:
             given = frames[item["frame_index"]]
             assert [item[key] for key in ("note", "task", "count")] == [given[key] for key in ("note", "task", "count")]
@@ -115,6 +116,7 @@ def test_metadata_on_its_own(tmp_path):
     assert (meta.tasks, meta.episodes, meta.stats, meta.get_task_index("push")) == (None,) * 4
     meta.save_episode_tasks(["push", "pull"])
     meta.update_chunk_settings(data_files_size_in_mb=5)
+    meta.tools = [{"type": "function"}]
     for episode, value in enumerate([1.0, 3.0]):
         stats = {name: np.full(2, value) for name in ("min", "max", "mean")} | {
             "std": np.zeros(2),
@@ -129,6 +131,7 @@ def test_metadata_on_its_own(tmp_path):
             "data_files_size_in_mb": 5,
             "video_files_size_in_mb": 200,
         }
+        assert each.tools == [{"type": "function"}]
         assert each.tasks.loc["pull"].task_index == each.get_task_index("pull") == 1
         assert (each.stats["state"]["mean"].tolist(), each.stats["state"]["std"].tolist()) == ([2, 2], [1, 1])
         assert each.get_data_file_path(1).name == "file-001.parquet"

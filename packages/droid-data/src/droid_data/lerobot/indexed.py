@@ -14,7 +14,13 @@ from droid_data.lerobot.items import Item, ItemSpec
 from droid_data.lerobot.pictures import Pictures, Want
 
 _STEPS_TO_LOOK_AHEAD = 2
-_NOW = np.zeros(1, np.int64)
+
+
+def checked_index(index: int, count: int) -> int:
+    """A negative one counts from the end."""
+    if not -count <= operator.index(index) < count:
+        raise OutOfRangeError(f"index {index} is out of bounds for {count:,} frames")
+    return operator.index(index) % count
 
 
 class IndexedReader:
@@ -29,7 +35,7 @@ class IndexedReader:
         return self._starts[-1]
 
     def items(self, indices: Iterable[int]) -> list[Item]:
-        indices = [self._checked(index) for index in indices]
+        indices = [checked_index(index, len(self)) for index in indices]
         items, wants = [], []
         for index in indices:
             item, row, frame, windows = self._from_rows(index, self.spec.offsets)
@@ -47,13 +53,7 @@ class IndexedReader:
 
     def raw(self, index: int) -> Item:
         """One row as it is stored."""
-        return self._from_rows(self._checked(index), None)[0]
-
-    def _checked(self, index: int) -> int:
-        index, count = operator.index(index), self._starts[-1]
-        if not -count <= index < count:
-            raise OutOfRangeError(f"index {index} is out of bounds for {count:,} frames")
-        return index % count
+        return self._from_rows(checked_index(index, len(self)), None)[0]
 
     def _from_rows(
         self, index: int, offsets: Mapping[str, np.ndarray] | None

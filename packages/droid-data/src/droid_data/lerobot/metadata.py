@@ -75,6 +75,11 @@ class LeRobotDatasetMetadata(MetadataView):
                 metadata.save()
             self._edited = None if self.recorder else metadata
 
+    @MetadataView.tools.setter  # type: ignore[attr-defined]
+    def tools(self, tools: list[dict[str, Any]] | None) -> None:
+        with self._editing() as metadata:
+            metadata.info["tools"] = tools
+
     def update_chunk_settings(
         self,
         chunks_size: int | None = None,

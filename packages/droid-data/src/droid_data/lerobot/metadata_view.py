@@ -47,7 +47,7 @@ class MetadataView:
     ) -> None:
         location = Location(repo_id, root, revision, subfolder, repo_type, token)
         self.repo_id, self.repo_type, self.subfolder = repo_id, repo_type, subfolder
-        self.revision, self.url_root = revision or VERSION_TAG, location.url
+        self.revision, self._url = revision or VERSION_TAG, location.url
         self.store = location.open(force_cache_sync)
         self.root = self.store.root if isinstance(self.store, FolderStore) else location.folder
         self.recorder: DatasetWriter | None = None
@@ -123,6 +123,7 @@ class MetadataView:
         bounds = {"dataset_from_index": table.first_frame, "dataset_to_index": table.first_frame + table.length}
         return pa.table(columns | bounds)
 
+    url_root = property(lambda self: self._url)
     storage_format = _entry("storage_format", "lerobot")
     data_path = _entry("data_path")
     video_path = _entry("video_path")

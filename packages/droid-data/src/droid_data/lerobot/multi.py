@@ -3,7 +3,6 @@
 import bisect
 import itertools
 import logging
-import operator
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
@@ -16,7 +15,7 @@ import torch
 from droid_data.errors import UnknownKeyError, UsageError
 from droid_data.info import parse_feature
 from droid_data.lerobot.dataset import LeRobotDataset
-from droid_data.lerobot.errors import OutOfRangeError
+from droid_data.lerobot.indexed import checked_index
 from droid_data.lerobot.items import Item, Transform
 from droid_data.lerobot.location import Root, lerobot_home
 from droid_data.lerobot.metadata import LeRobotDatasetMetadata
@@ -112,13 +111,24 @@ class MultiLeRobotDataset(torch.utils.data.Dataset[Item]):
         return self.num_frames
 
     def __getitem__(self, idx: int) -> Item:
-        if not -len(self) <= operator.index(idx) < len(self):
-            raise OutOfRangeError(f"index {idx} is out of bounds for {len(self):,} frames")
-        index = operator.index(idx) % len(self)
-        number = bisect.bisect_right(self._starts, index) - 1
-        item = self._datasets[number][index - self._starts[number]]
-        item["dataset_index"] = torch.tensor(number)
-        return item
+        return self._items([idx])[0]
+
+    def __getitems__(self, indices: Sequence[int]) -> list[Item]:
+        if type(self).__getitem__ is not MultiLeRobotDataset.__getitem__:  # a DataLoader must not bypass a subclass
+            return [self[index] for index in indices]
+        return self._items(indices)
+
+    def _items(self, indices: Sequence[int]) -> list[Item]:
+        wanted: dict[int, dict[int, int]] = defaultdict(dict)
+        for place, index in enumerate(checked_index(each, len(self)) for each in indices):
+            number = bisect.bisect_right(self._starts, index) - 1
+            wanted[number][place] = index - self._starts[number]
+        items = {}
+        for number, own in wanted.items():
+            for place, item in zip(own, self._datasets[number].__getitems__(list(own.values())), strict=True):
+                item["dataset_index"] = torch.tensor(number)
+                items[place] = item
+        return [items[place] for place in range(len(indices))]
 
 
 def _merge(summaries: Sequence[Mapping[str, np.ndarray]]) -> dict[str, np.ndarray]:

@@ -1,10 +1,10 @@
 """Video frames for items that are asked for by index, with each frame decoded once where the access pattern allows."""
 
 import os
-from collections import defaultdict
+import weakref
+from collections import Counter, defaultdict
 from collections.abc import Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
-from functools import partial
+from concurrent.futures import Future
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,7 +13,7 @@ from torch.utils.data import get_worker_info
 from droid_data.dataset import Dataset
 from droid_data.errors import DataError
 from droid_data.video import Scaling
-from droid_data.workers import usable_cores
+from droid_data.workers import Workers, usable_cores
 
 _RUN = 16
 _RUNS_AHEAD = 2
@@ -44,7 +44,8 @@ class Pictures:
             worker, connections = get_worker_info(), self._dataset.store.connections
             cores = max(usable_cores() // (worker.num_workers if worker else 1), 1)
             self._threads = max(cores, 2 * connections if connections > 1 else 1)
-            self._pool, self._runs = ThreadPoolExecutor(self._threads, "droid-data"), {}
+            self._pool, self._runs = Workers(self._threads).__enter__(), {}
+            weakref.finalize(self, self._pool.__exit__)
             self._process = os.getpid()
 
     def _decode(self, row: int, camera: str, positions: Sequence[int]) -> Decoded:
@@ -55,14 +56,18 @@ class Pictures:
     def scattered(self, wants: Sequence[Want]) -> list[np.ndarray]:
         """(positions, height, width, channels) for each want. Those of one episode and camera are decoded together."""
         self._start()
-        joined: dict[tuple[int, str], set[int]] = defaultdict(set)
+        uses: dict[tuple[int, str], Counter[int]] = defaultdict(Counter)
         for row, camera, positions in wants:
-            joined[row, camera].update(positions)
-        jobs = [partial(self._decode, *video, sorted(positions)) for video, positions in joined.items()]
-        run: Any = self._pool.map if min(self._threads, len(jobs)) > 1 else map
-        decoded = dict(zip(joined, run(lambda job: job(), jobs), strict=True))
-        alone = len(joined) == len(wants)  # else two items could share a frame's memory
-        return [_stack([decoded[row, camera][at] for at in positions], alone) for row, camera, positions in wants]
+            uses[row, camera].update(positions)
+        if min(self._threads, len(uses)) > 1:
+            jobs = {video: self._pool.submit(self._decode, *video, sorted(counts)) for video, counts in uses.items()}
+            decoded = {video: job.result() for video, job in jobs.items()}
+        else:
+            decoded = {video: self._decode(*video, sorted(counts)) for video, counts in uses.items()}
+        return [
+            _stack([decoded[row, camera][at] for at in positions], may_share=uses[row, camera][positions[0]] == 1)
+            for row, camera, positions in wants
+        ]
 
     def in_order(self, wants: Sequence[Want]) -> list[np.ndarray]:
         """The same for a caller who walks through an episode: whole runs are decoded, a little ahead."""
