@@ -5,11 +5,13 @@ cost much precision, so they stay in fp32.
 """
 
 import math
+from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 import onnx
+import onnxruntime
 from onnxruntime import quantization
 
 from droid_deploy.export.tracing import quietly
@@ -27,7 +29,8 @@ class _Calibration(quantization.CalibrationDataReader):
 
 
 def quantise(path: Path, calibration: Sequence[dict[str, np.ndarray]]) -> None:
-    model = onnx.load(path)
+    model = _simplified(path)
+    _rectify_before_pooling(model.graph)
     chosen = _choose_nodes(model.graph)
     with quietly():
         quantization.quantize_static(
@@ -42,6 +45,32 @@ def quantise(path: Path, calibration: Sequence[dict[str, np.ndarray]]) -> None:
             # A product that goes on in fp32 need not be rounded on its way out.
             extra_options={"OpTypesToExcludeOutputQuantization": ["MatMul", "Gemm"], "ForceQuantizeNoInputCheck": True},
         )
+
+
+def _simplified(path: Path) -> onnx.ModelProto:
+    """With weights folded to constants and each linear layer as one Gemm, which is what the integer kernels match."""
+    options = onnxruntime.SessionOptions()
+    # The higher levels bring in operators of ONNX Runtime's own.
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_BASIC
+    options.optimized_model_filepath = str(simplified := path.with_suffix(".simplified"))
+    onnxruntime.InferenceSession(str(path), options, ["CPUExecutionProvider"])
+    model = onnx.load(simplified, format="protobuf")
+    simplified.unlink()
+    model.opset_import.sort(key=lambda each: each.domain)
+    del model.opset_import[1:]
+    return model
+
+
+def _rectify_before_pooling(graph: onnx.GraphProto) -> None:
+    """The order makes no difference to the result, and straight after a convolution an integer ReLU is free."""
+    readers = Counter(name for node in graph.node for name in node.input)
+    pools = {node.output[0]: node for node in graph.node if node.op_type == "MaxPool" and readers[node.output[0]] == 1}
+    for node in graph.node:
+        if node.op_type == "Relu" and (pool := pools.get(node.input[0])):
+            node.op_type, pool.op_type = pool.op_type, node.op_type
+            node.attribute.extend(pool.attribute)
+            del pool.attribute[:]
+    del graph.value_info[:]
 
 
 def _choose_nodes(graph: onnx.GraphProto) -> list[onnx.NodeProto]:
