@@ -3,6 +3,7 @@
 Each function takes the package to use, so that the tests can make the same calls to both.
 """
 
+import copy
 import dataclasses
 import importlib
 import inspect
@@ -55,7 +56,12 @@ def record(package, root, lengths, codec, without=()):
         dataset = kind.resume("a/b", root, rgb_encoder=encoder)
     else:
         dataset = kind.create(
-            "a/b", 10, {key: FEATURES[key] for key in FEATURES if key not in without}, root, "arm", rgb_encoder=encoder
+            "a/b",
+            10,
+            {key: copy.deepcopy(FEATURES[key]) for key in FEATURES if key not in without},
+            root,
+            "arm",
+            rgb_encoder=encoder,
         )
     for length in lengths:
         for frame in frames(dataset.meta.total_episodes, length):

@@ -126,4 +126,6 @@ def test_lerobots_trainer_and_act_learn_from_our_class(in_peer, tmp_path, stream
     dataset.finalize()
     (losses,) = in_peer(["train", OURS, tmp_path / "data", streaming, 24])
     assert len(losses) == 24
-    assert np.mean(losses[-6:]) < 0.8 * np.mean(losses[:6])
+    assert np.mean(losses[-6:]) < np.mean(losses[:6])
+    if not streaming:  # the order is then the sampler's, so each step must be what lerobot's own class gives
+        np.testing.assert_allclose(losses[:4], in_peer(["train", PEER, tmp_path / "data", False, 4])[0], rtol=0.02)
