@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from droid_policy.training.loop import Step
     from droid_policy.training.plan import Plan
 
+_SLOW_VISION = 0.1
 _LINE_EVERY_S = 30  # where stderr is a log file and no bar is drawn
 
 
@@ -45,6 +46,8 @@ class Display:
             + f", in {hardware.world_size} processes" * (hardware.world_size > 1)
             + f", resumed at step {start.step:,}" * bool(start.step),
         }
+        if settings.vision_rate < _SLOW_VISION and rows.get("cameras", "none") != "none":
+            rows["cameras"] += f"; --vision-rate is {settings.vision_rate:.2g}, so the policy will hardly use them"
         table = Table.grid(Column(style="bold"), Column(overflow="fold"), padding=(0, 2))
         for row in rows.items():
             table.add_row(*row)

@@ -52,6 +52,9 @@ class Model(nn.Module, ABC):
 class Recipe(ABC):
     """Everything that is particular to one `--policy`."""
 
+    unused_flags: tuple[str, ...] = ()
+    """Fields of `TrainConfig` that mean nothing to this policy, and so are refused."""
+
     def usable(self, part: Part) -> Part:
         """A source without the episodes that this policy cannot learn from."""
         return part

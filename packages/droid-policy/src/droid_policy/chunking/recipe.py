@@ -23,6 +23,8 @@ _VALIDATION_BYTES = 128 * 2**20
 
 
 class ChunkingRecipe(Recipe):
+    unused_flags: tuple[str, ...] = ("size", "backbone", "text_encoder")
+
     def __init__(self, network: type[Network]) -> None:
         self.network = network
 

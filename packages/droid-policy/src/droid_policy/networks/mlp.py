@@ -17,7 +17,7 @@ _GROUP = 16  # channels: a narrower group does not fill a CPU's vector registers
 _GRID = 3  # pooling to a single cell would forget where things are
 _BETA = 0.1
 _FEW_EPISODES = 60
-_SLOWEST_VISION = 0.05
+_SLOWEST_VISION = 0.005
 
 
 class Mlp(Network):

@@ -39,6 +39,9 @@ def plan_new(parts: Sequence[Part], config: TrainConfig, hardware: Hardware) -> 
         _refuse_changes(config, parent, _FIXED_BY_THE_MODEL, "the model that --init names")
         config = dataclasses.replace(config, **{name: getattr(parent.config, name) for name in _FIXED_BY_THE_MODEL})
     recipe = find_recipe(config.policy)
+    for name in recipe.unused_flags:
+        if getattr(config, name) is not None:
+            raise UsageError(f"{flag(name)} does not apply to --policy {config.policy}")
     sources = []
     splits = split_episodes([recipe.usable(part) for part in parts], config.folds, config.fold)
     for part, (learnt, held) in zip(parts, splits, strict=True):
