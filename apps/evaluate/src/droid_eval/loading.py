@@ -73,6 +73,16 @@ class EvaluatedBundle(Bundle):
         from droid_policy.chunking.spec import PolicySpec
 
         states, actions = self.graphs.manifest.sizes, {output.name: output.size for output in self.outputs}
-        cameras = {key: (key,) for key in self.cameras}
-        features: Any = (tuple(states), tuple(actions), states | actions, cameras)
-        check_dataset(PolicySpec(self.profile, self.fps, *features, 1, self.horizon, self.image_size), dataset)
+        cameras: dict[str, tuple[str, ...]] = {key: (key,) for key in self.cameras}
+        spec = PolicySpec(
+            self.profile,
+            self.fps,
+            tuple(states),
+            tuple(actions),
+            states | actions,
+            cameras,
+            1,
+            self.horizon,
+            self.image_size,
+        )
+        check_dataset(spec, dataset)

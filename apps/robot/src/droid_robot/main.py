@@ -1,7 +1,8 @@
 """Export a policy to ONNX, and time it, serve it or run it on a robot."""
 
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import Any
 
 import tyro
 from droid_deploy import DeployError
@@ -11,7 +12,7 @@ from droid_robot.run import run
 from droid_robot.serve import serve
 from droid_robot.timing import time
 
-COMMANDS = {"export": export, "run": run, "time": time, "serve": serve}
+COMMANDS: dict[str, Callable[..., Any]] = {"export": export, "run": run, "time": time, "serve": serve}
 _STYLE = (tyro.conf.FlagCreatePairsOff, tyro.conf.PositionalMetavarFromFieldName, tyro.conf.DisallowNone)
 
 

@@ -44,7 +44,7 @@ class Graphs:
         """A real sample, and what the bundle made of it when it was exported."""
         try:
             with np.load(self.folder / REFERENCE, allow_pickle=False) as file:
-                sample = {key: str(file[key]) if key == TASK else file[key] for key in file}
+                sample: dict[str, Any] = {key: str(file[key]) if key == TASK else file[key] for key in file}
             return sample, sample.pop(OUTPUT)
         except (OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile) as error:
             raise DeployError(f"cannot read {self.folder / REFERENCE}: {error}") from error

@@ -14,12 +14,12 @@ PROVIDERS = {"cpu": "CPUExecutionProvider", "cuda": "CUDAExecutionProvider", "te
 _PROVIDER_OPTIONS = {"cuda": {"use_tf32": 0}}
 # Threads wait for each other at every layer. A small graph gains little by them, and stalls on a busy machine.
 _LEAST_BYTES_FOR_THREADS = 10**7
-# On the CPU the fused operator takes several times as long as the two that it replaces.
-_UNFUSED = ["SkipLayerNormFusion"]
+# On the CPU these fusions take longer than the operators that they replace.
+_UNFUSED = ["MatMulAddFusion", "SkipLayerNormFusion"]
 
 
 def choose_provider(name: str) -> str:
-    """ "auto" is CUDA where this build of ONNX Runtime has it, else the CPU."""
+    """The name "auto" is CUDA where this build of ONNX Runtime has it, else the CPU."""
     built_in = import_extra("onnxruntime", "cpu").get_available_providers()
     available = [short for short, full in PROVIDERS.items() if full in built_in]
     if name == "auto":

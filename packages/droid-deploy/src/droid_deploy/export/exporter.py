@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from droid_deploy.bundle.graphs import Graphs
-from droid_deploy.bundle.manifest import FILES, MODEL, OUTPUT, POLICY, REFERENCE, SOURCES, Manifest, is_bundle
+from droid_deploy.bundle.manifest import FILES, MODEL, OUTPUT, POLICY, REFERENCE, SOURCES, is_bundle
 from droid_deploy.errors import DeployError
 from droid_deploy.export.material import Sample
 from droid_deploy.export.quantise import quantise
@@ -105,9 +105,9 @@ def _to_int8(subject: Subject, graphs: Graphs, max_growth: float) -> tuple[Graph
 
 
 def _finish(graphs: Graphs, sample: Sample, subject: Subject) -> None:
-    manifest: Manifest = graphs.manifest
+    manifest = graphs.manifest
     reference = {key: sample[key] for key in (*manifest.inputs, *[TASK] * manifest.reads_text)}
-    np.savez(graphs.folder / REFERENCE, **reference, **{OUTPUT: graphs.run(sample)})
+    np.savez(graphs.folder / REFERENCE, **reference | {OUTPUT: graphs.run(sample)})
     origin = {"sources": list(map(vars, subject.sources)), "shortcuts": subject.model.describe().get("shortcuts")}
     (graphs.folder / SOURCES).write_text(json.dumps(origin), encoding="utf-8")
     manifest.save(graphs.folder)

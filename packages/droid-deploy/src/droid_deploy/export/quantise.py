@@ -75,7 +75,8 @@ def _rectify_before_pooling(graph: onnx.GraphProto) -> None:
 
 def _choose_nodes(graph: onnx.GraphProto) -> list[onnx.NodeProto]:
     weights = {each.name: math.prod(each.dims) for each in graph.initializer}
-    chosen, integers = [], set()
+    chosen = []
+    integers: set[str] = set()
     for node in graph.node:
         if node.op_type in _LEAST_WEIGHTS and weights.get(node.input[1], 0) >= _LEAST_WEIGHTS[node.op_type]:
             chosen.append(node)
