@@ -7,6 +7,7 @@ import subprocess
 from pathlib import Path
 
 import numpy as np
+import pyarrow as pa
 import pytest
 import torch
 from droid_data.lerobot import LeRobotDataset
@@ -74,8 +75,8 @@ def test_each_reads_and_resumes_what_the_other_wrote(in_peer, tmp_path, first, c
         # lerobot keeps statistics for a matrix's last axis only, and so cannot add to ours.
         peer_side.record(OURS, root, [5, 2], codec, ["grid"])
     else:
-        in_peer(["record", PEER, root, [5, 2], codec])
-        peer_side.record(OURS, root, [6], codec)
+        in_peer(["record", PEER, root, [5, 2], codec, ["grid"]])
+        peer_side.record(OURS, root, [6], codec, ["grid"])
     calls = [["record", PEER, root, [6], codec, ["grid"]]] * (first == OURS)
     reads = [["read", root, options] for options in OPTIONS]
     results = in_peer(*calls, *([name, package, *rest] for package in (PEER, OURS) for name, *rest in reads))
@@ -88,6 +89,17 @@ def test_each_reads_and_resumes_what_the_other_wrote(in_peer, tmp_path, first, c
         np.testing.assert_array_equal(item["observation.state"], frame["observation.state"])
         np.testing.assert_allclose(item["depth"].movedim(0, -1), frame["depth"], atol=3)
         assert np.abs(item[TOP].movedim(0, -1).numpy() * 255 - frame[TOP]).mean() < 8
+
+
+@pytest.mark.xfail(
+    raises=pa.ArrowInvalid, strict=True, reason="its episode table has no room for per-element statistics"
+)
+def test_we_resume_lerobots_dataset_with_a_matrix(in_peer, tmp_path):
+    root = tmp_path / "data"
+    _, theirs = in_peer(["record", PEER, root, [3], "h264"], ["read", PEER, root, {}])
+    assert_same(peer_side.read(OURS, root, {}), theirs)
+    peer_side.record(OURS, root, [2], "h264")
+    assert len(LeRobotDataset("a/b", root)) == 5
 
 
 def test_the_layout_of_cosmos3_droid(in_peer, painted):
