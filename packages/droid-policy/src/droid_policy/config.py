@@ -77,7 +77,7 @@ class Runtime:
     """Compile the model with torch.compile, which pays on long runs."""
     tensorboard: bool = False
     """Also log to RUN/tensorboard."""
-    memory_gb: float = 4.0
+    memory_gb: float = 6.0
     """The stream's memory budget in each process."""
     validations: int = 10
     """How many times in the run to measure the held-out loss."""

@@ -1,0 +1,1 @@
+"""The parts that ACT and the VLA are built from."""

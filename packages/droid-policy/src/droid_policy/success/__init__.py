@@ -1,0 +1,1 @@
+"""`--policy success`: whether an episode achieved its task, as a calibrated probability."""
