@@ -7,7 +7,6 @@ import subprocess
 from pathlib import Path
 
 import numpy as np
-import pyarrow as pa
 import pytest
 import torch
 from droid_data.lerobot import LeRobotDataset
@@ -91,9 +90,6 @@ def test_each_reads_and_resumes_what_the_other_wrote(in_peer, tmp_path, first, c
         assert np.abs(item[TOP].movedim(0, -1).numpy() * 255 - frame[TOP]).mean() < 8
 
 
-@pytest.mark.xfail(
-    raises=pa.ArrowInvalid, strict=True, reason="its episode table has no room for per-element statistics"
-)
 def test_we_resume_lerobots_dataset_with_a_matrix(in_peer, tmp_path):
     root = tmp_path / "data"
     _, theirs = in_peer(["record", PEER, root, [3], "h264"], ["read", PEER, root, {}])

@@ -73,7 +73,9 @@ class EpisodeLog:
             first = pa.Table.from_pylist(self._waiting[:1]).schema
             self._schema = pa.schema([(each.name, self.column_types.get(each.name, each.type)) for each in first])
         self._row_type = self._row_type or pa.struct(_widened(self._schema))
-        rows = pa.Table.from_struct_array(pa.array(self._waiting, self._row_type))
+        # lerobot keeps a matrix's statistics by column and we by element, so in its table ours stay empty.
+        unfit = {each.name: None for each in self._row_type if _nests_otherwise(self._waiting[0], each)}
+        rows = pa.Table.from_struct_array(pa.array([row | unfit for row in self._waiting], self._row_type))
         rows = rows if rows.schema == self._schema else rows.cast(self._schema, safe=False)
         self._last = pa.concat_tables([self._last, rows]).combine_chunks() if self._last else rows
         self._waiting = []
@@ -100,6 +102,13 @@ class EpisodeLog:
         if self._last:
             path = self._root / self._slots[-1].path(EPISODES)
             self._last = pq.ParquetFile(path).read(use_threads=False).cast(self._last.schema)
+
+
+def _nests_otherwise(row: Mapping[str, Any], column: pa.Field) -> bool:
+    value, kind = row.get(column.name), column.type
+    while isinstance(value, list) and value and pa.types.is_list(kind):
+        value, kind = value[0], kind.value_type
+    return column.name.startswith("stats/") and isinstance(value, list) != pa.types.is_list(kind)
 
 
 def _widened(schema: pa.Schema) -> list[pa.Field]:
