@@ -17,9 +17,9 @@ from droid_demo.commands import DemoError
 class Arguments:
     out: Path | None = None
     """A new or empty folder for everything it makes. By default runs/demo-1, then runs/demo-2."""
-    episodes: int = 1200
+    episodes: int = 1500
     """Demonstrations to record."""
-    steps: int = 2500
+    steps: int = 1800
     """Training steps."""
     rollouts: int = 200
     """Unseen scenes to try the bundle in."""

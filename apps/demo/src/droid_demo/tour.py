@@ -49,7 +49,7 @@ def take_tour(out: Path, episodes: int, steps: int, rollouts: int, text_encoder:
         scene = ("--scene", "basic", "--episodes", episodes)
         recording = run("Record a scripted expert", "droid-sim", "record", "--out", f"hub/{SOURCE}", *scene)
         run("Analyse it by byte range, over loopback", "droid-dataset", "analyze", SOURCE, "--out", "analysis")
-        policy = ("--policy", "vla", "--size", "small", "--text-encoder", encoder, "--steps", steps, "--keep-idle")
+        policy = ("--policy", "vla", "--size", "small", "--text-encoder", encoder, "--steps", steps)
         training = run("Stream it and train a VLA", "droid-train", f"{SOURCE}/success", "--out", "run", *policy)
         run("Compare with held-out episodes", "droid-eval", "run", "--out", "open-loop", "--max-episodes", 30)
         export = run("Export to ONNX", "droid-robot", "export", "run", "--out", "bundle")
