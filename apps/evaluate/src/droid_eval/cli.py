@@ -16,7 +16,7 @@ from droid_eval.closed_loop_flags import ClosedLoop
 @dataclass(frozen=True)
 class Arguments:
     run: Annotated[tyro.conf.Positional[Path], tyro.conf.arg(metavar="RUN")]
-    """A run folder or a .pt file."""
+    """A run folder, a .pt file or a bundle."""
     data: tuple[str, ...] = ()
     """Sources to evaluate on, in place of the episodes that the run held out."""
     profile: Path | None = None
@@ -27,7 +27,7 @@ class Arguments:
     """Temporal ensembling weighs the i-th oldest prediction by exp(-m * i). In open loop the default is 0.1."""
     seed: int = 0
     device: str = "auto"
-    """cuda, cuda:N, mps or cpu; auto takes the first that there is."""
+    """cuda, cuda:N, mps or cpu; auto takes the first that there is. For a bundle: cuda, tensorrt or cpu."""
     out: Path | None = None
     """The folder for plots and report.json; by default a new one beside the checkpoint."""
     overwrite: bool = False
@@ -41,8 +41,14 @@ def main(args: Sequence[str] | None = None) -> int:
     style = (tyro.conf.FlagCreatePairsOff, tyro.conf.DisallowNone)
     arguments = tyro.cli(Arguments, prog="droid-eval", description=__doc__, args=args, config=style)
     try:
+        from droid_eval.loading import is_classifier
+
+        if not arguments.closed_loop.env and arguments.closed_loop != ClosedLoop():
+            raise DeployError("flags such as --episodes and --every are for closed loop, which needs --env")
         if arguments.closed_loop.env:
             from droid_eval.closed_loop import run
+        elif is_classifier(arguments.run):
+            from droid_eval.classifier import run
         else:
             from droid_eval.open_loop import run
 
