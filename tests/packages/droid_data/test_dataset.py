@@ -161,6 +161,8 @@ def test_profiles(painted, copy, tmp_path):
     for wrong, message in [
         ({"knid": "x"}, "choose from: kind"),
         ({"wraps": [7]}, "0 to 6"),
+        ({"wraps": [0], "unit": "Degrees"}, "choose from: rad, deg"),
+        ({"low": ["0"] * 7}, "must be numbers"),
         ({"target_of": "x"}, "lacks"),
     ]:
         path.write_text(json.dumps({"signals": {ACTION: wrong}}))

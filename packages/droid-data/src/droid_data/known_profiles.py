@@ -52,11 +52,13 @@ DROID = Profile(
 
 def choose_profile(features: Mapping[str, Feature], robot_type: str | None, declared: Profile | None) -> Profile:
     """The declared profile, else DROID's where the features are DROID's, else the generic one."""
-    if declared is not None and declared.name != DROID.name:
+    if declared is not None:
+        # A checkpoint's copy of DROID's profile must also serve a cut of DROID with fewer features.
+        declared = _restricted(declared, features) if declared.name == DROID.name else declared
         check_profile(declared, features)
         return _with_defaults(declared, features)
-    if declared is not None or _is_droid(features, robot_type):
-        return _with_defaults(_restricted(declared or DROID, features), features)
+    if _is_droid(features, robot_type):
+        return _with_defaults(_restricted(DROID, features), features)
     return _with_defaults(Profile("generic"), features)
 
 

@@ -2,6 +2,7 @@
 
 import dataclasses
 import json
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -122,12 +123,17 @@ def check_profile(profile: Profile, features: Mapping[str, Feature]) -> None:
         size = features[key].size
         if signal.kind not in KINDS:
             raise UnknownKeyError(f"the profile gives {key} the unknown kind {signal.kind!r}", KINDS)
-        if any(dimension not in range(size) for dimension in signal.wraps + signal.gripper):
-            raise UsageError(f"the profile's `wraps` and `gripper` for {key} must be numbers from 0 to {size - 1}")
+        if any(type(each) is not int or not 0 <= each < size for each in signal.wraps + signal.gripper):
+            raise UsageError(f"the profile's `wraps` and `gripper` for {key} must be integers from 0 to {size - 1}")
         for name in ("unit", "step", "low", "high"):
             value = getattr(signal, name)
             if isinstance(value, tuple) and len(value) not in (0, size):
                 raise UsageError(f"the profile's `{name}` for {key} has {len(value)} entries; the feature has {size}")
+        for value in signal.step + signal.low + signal.high:
+            if not isinstance(value, int | float) or math.isnan(value):
+                raise UsageError(f"the profile's `step`, `low` and `high` for {key} must be numbers, not {value!r}")
+        for unit in {signal.unit_of(dimension) for dimension in signal.wraps} - {"rad", "deg", ""}:
+            raise UnknownKeyError(f"the profile wraps an angle of {key} whose unit is {unit!r}", ("rad", "deg"))
         for state in filter(None, (signal.target_of, signal.rate_of)):
             if features[state].size != size:
                 raise UsageError(f"the profile ties {key} ({size} numbers) to {state} ({features[state].size})")
