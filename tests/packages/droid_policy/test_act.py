@@ -3,12 +3,13 @@ import dataclasses
 import numpy as np
 import pytest
 import torch
-from droid_data import DataError, open_dataset
+from droid_data import DataError, Part, open_dataset
 from droid_policy import Runtime, TrainConfig, load_checkpoint, load_policy, train
 from droid_policy.layers.backbones import adopt_weights, build_backbone, fetch_backbone
 from droid_policy.layers.keypoints import Keypoints
 from droid_policy.layers.transformer import Dropout, Encoder, LayerShape
 from droid_policy.networks import act
+from droid_policy.settings import Scale
 from droid_policy.training.run_folder import read_metrics
 from support import EXTERIOR_1, WRIST
 from support.pretrained import make_backbone
@@ -19,7 +20,7 @@ SHAPE = LayerShape(width=16, heads=2, hidden=24, dropout=0.0, pre_norm=False, ac
 
 
 def test_the_default_on_a_cpu_is_small_and_looks_through_both_cameras(painted, tmp_path):
-    train([open_dataset(painted.path)], tmp_path, TrainConfig("act", steps=30, batch_size=16), QUICK)
+    train([open_dataset(painted.path)], tmp_path, TrainConfig("act", steps=10, batch_size=8), QUICK)
     policy = load_policy(tmp_path)
     assert policy.cameras == [EXTERIOR_1, WRIST] and policy.horizon == 8 and not policy.reads_text
     assert sum(each.numel() for each in policy.model.parameters()) < 2e6
@@ -28,9 +29,6 @@ def test_the_default_on_a_cpu_is_small_and_looks_through_both_cameras(painted, t
 
 
 def test_base_has_the_published_size(painted):
-    from droid_data import Part
-    from droid_policy.settings import Scale
-
     config = TrainConfig("act", backbone="none", horizon=100)
     model = act.RECIPE.create(config, [Part(open_dataset(painted.path))], Scale(24, 700, accelerated=True))
     assert round(sum(each.numel() for each in model.parameters()) / 1e6) == 52
@@ -83,6 +81,13 @@ def test_an_unknown_backbone_is_named(painted, tmp_path):
     assert "\n" not in str(caught.value)
 
 
+def test_weights_that_do_not_fit_are_refused(painted, tmp_path):
+    train([open_dataset(painted.path)], tmp_path, dataclasses.replace(TINY, cameras=()), QUICK)
+    dataclasses.replace(load_checkpoint(tmp_path), weights={}).save(tmp_path / "checkpoint.pt")
+    with pytest.raises(DataError, match="does not fit the act model"):
+        load_policy(tmp_path)
+
+
 def test_flags_of_other_policies_are_refused(painted, tmp_path):
     for config in (TrainConfig("mlp", size="base"), TrainConfig("act", text_encoder="any")):
         with pytest.raises(DataError, match="does not apply"):
@@ -112,7 +117,7 @@ def test_dropout_drops_its_share_independently_and_keeps_the_mean():
 
 
 def test_keypoints_give_a_patchs_place_and_direction():
-    keypoints, maps = Keypoints(1, 1, 0), torch.zeros(2, 1, 9, 9)
+    keypoints, maps = Keypoints(1, 1, None), torch.zeros(2, 1, 9, 9)
     torch.nn.init.constant_(keypoints.detectors, 50)
     maps[0, 0, 2, 5:8] = maps[1, 0, 5:8, 2] = 1
     (x, y, _, flat, skew), (_, _, _, upright, _) = keypoints(maps, None).tolist()

@@ -46,7 +46,7 @@ def slips(tmp_path_factory):
 @pytest.fixture(scope="module")
 def run(slips, tmp_path_factory):
     out = tmp_path_factory.mktemp("success")
-    flags = ["--policy", "success", "--folds", "3", "--steps", "150", "--validations", "1"]
+    flags = ["--policy", "success", "--folds", "3", "--steps", "100", "--validations", "1"]
     assert train_command([str(slips), "--out", str(out), *flags]) == 0
     return out
 
@@ -78,12 +78,13 @@ def test_key_frames_and_the_instruction_show_a_wrong_object(tmp_path):
     for name, count, error in (("success", 60, 0), ("failure", 30, 1)):
         episodes = []
         for at in range(count):
-            picture = draw_swatches(rng, [names[(at + error * (1 + at // 3 % 2)) % 3]])[0]
+            picture = draw_swatches(rng)[0]
+            picture[8:24, 8:24] = COLOURS[names[(at + error * (1 + at // 3 % 2)) % 3]]  # what the gripper holds
             episodes.append((f"move the {names[at % 3]} block", [[picture] * 2, np.zeros((2, 2), np.float32)]))
         _write(tmp_path / name, episodes, [CAMERA, STATE])
     sources = [open_dataset(tmp_path / name) for name in ("success", "failure")]
     config = TrainConfig("success", image_size=(32, 32), text_encoder=make_text_encoder(tmp_path / "text"), folds=3)
-    train(sources, tmp_path / "run", dataclasses.replace(config, steps=120), QUICK)
+    train(sources, tmp_path / "run", dataclasses.replace(config, steps=60), QUICK)
     classifier = load_classifier(tmp_path / "run")
     good, bad = (list(classifier.score_dataset(each.open(), each.held_out)) for each in classifier.sources)
     assert np.mean(np.greater.outer(good, bad)) > 0.95

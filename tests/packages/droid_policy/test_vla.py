@@ -7,6 +7,7 @@ import pytest
 import torch
 from droid_data import DataError, Part, open_dataset
 from droid_policy import Runtime, TrainConfig, load_checkpoint, load_policy, train
+from droid_policy.augment import Augmentation
 from droid_policy.layers import text_encoder
 from droid_policy.layers.text_encoder import DEFAULT_TEXT_ENCODER, TextEncoder
 from droid_policy.networks import act, vla
@@ -29,7 +30,7 @@ def run(encoder, tmp_path_factory):
     folder = tmp_path_factory.mktemp("vla")
     dataset = open_dataset(write_swatches(folder / "data", PAIRS, frames=150))
     copy = shutil.copytree(encoder, folder / "encoder")
-    config = TrainConfig("vla", horizon=1, image_size=(32, 32), steps=250, batch_size=32, folds=0, crop=0)
+    config = TrainConfig("vla", horizon=1, image_size=(32, 32), steps=250, batch_size=32, folds=0, crop=0, colour=0)
     train([dataset], folder / "run", dataclasses.replace(config, text_encoder=str(copy)), QUICK)
     shutil.rmtree(copy)
     return folder / "run"
@@ -104,14 +105,14 @@ def test_the_store_forgets_the_oldest_instruction_first(encoder, monkeypatch):
 
 @pytest.mark.parametrize("size", ["small", "base"])
 def test_film_starts_as_the_identity_and_every_weight_learns(painted, encoder, monkeypatch, size):
-    from droid_policy.augment import Augmentation
-
     monkeypatch.setitem(act.SIZES["base"], "layer", act.SIZES["base"]["layer"] | {"width": 16, "hidden": 16})
     parts = [vla.RECIPE.usable(Part(open_dataset(painted.path)))]
     config = TrainConfig("vla", size=size, backbone="none", text_encoder=encoder, image_size=(32, 32))
     model = vla.RECIPE.create(config, parts, Scale(24, 700, accelerated=False))
     network, images = model.network, torch.rand(2, 3, 32, 32)
-    first, second = (network.backbone(images, torch.randn(2, network.pool.condition_size)) for _ in range(2))
+    first, second = (
+        network.backbone(network.eyes[0](images), torch.randn(2, network.pool.condition_size)) for _ in range(2)
+    )
     assert torch.equal(first, second)
     batch = next(iter(vla.RECIPE.batches(model, parts, batch_size=2)))
     model.losses(model.tensors(batch), Augmentation())["loss"].backward()

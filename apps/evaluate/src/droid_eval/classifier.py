@@ -76,8 +76,8 @@ def _show(report: dict[str, Any]) -> None:
     known = f"{report['successes']:,} successes and {report['failures']:,} failures that it was not trained on"
     print(f"Scored {report['episodes']:,} episodes, among them {known}.")
     if report["results"]:
-        headings = ("AUROC", "95% interval", "average precision", "Brier", "calibration error")
-        table = Table("", *(Column(each, justify="right") for each in headings), box=box.SIMPLE_HEAD)
+        headings = ("AUROC", "95% interval", "average\nprecision", "Brier", "calibration\nerror")
+        table = Table("", *(Column(each, justify="right", no_wrap=True) for each in headings), box=box.SIMPLE_HEAD)
         for name, result in report["results"].items():
             interval = "{:.3f} to {:.3f}".format(*result["auroc_interval"])
             rest = (f"{result[key]:.3f}" for key in ("average_precision", "brier", "calibration_error"))

@@ -52,8 +52,15 @@ class Checkpoint:
     """The state of the optimiser, the schedule and the stream; None once the run is complete."""
 
     def model(self) -> Model:
-        model = find_recipe(self.config.policy).rebuild(self.description)
-        model.load_state_dict(self.weights)
+        recipe = find_recipe(self.config.policy)
+        try:
+            model = recipe.rebuild(self.description)
+            model.load_state_dict(self.weights)
+        except (RuntimeError, KeyError, TypeError) as error:
+            raise CorruptDataError(
+                f"the checkpoint does not fit the {self.config.policy} model: "
+                "it is damaged, or another release of droid-policy or transformers wrote it"
+            ) from error
         return model
 
     def save(self, path: Path) -> None:

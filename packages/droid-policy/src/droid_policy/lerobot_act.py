@@ -169,7 +169,7 @@ def _copy_weights(network: Act, saved: Mapping[str, Tensor], states: list[str]) 
 
     kinds = dict(zip(_STATES, ("robot", "env"), strict=True))
     renames = _NAMES | {f"^encoder_{kinds[key]}_state_input_proj": f"state.{at}" for at, key in enumerate(states)}
-    trunk = {}
+    trunk: dict[str, Tensor] = {}
     for name, tensor in weights.items():
         if name.startswith(("backbone.", "vae_encoder")):  # the CVAE's encoder plays no part in inference
             continue

@@ -2,6 +2,7 @@
 
 import tempfile
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from droid_data import DatasetWriter, open_dataset
@@ -20,7 +21,9 @@ def write_flat_tabletop(path: Path, episodes: int, side: int) -> None:
         record(Path(folder), settings)
         source = open_dataset(Path(folder, "success"))
         sizes = {key: sum(source.features[part].size for part in parts) for key, parts in JOINED.items()}
-        features = {key: {"dtype": "float32", "shape": (size,), "names": None} for key, size in sizes.items()}
+        features: dict[str, Any] = {
+            key: {"dtype": "float32", "shape": (size,), "names": None} for key, size in sizes.items()
+        }
         picture = {"dtype": "video", "shape": (side, side, 3), "names": ["height", "width", "channels"]}
         features |= dict.fromkeys(VIEWS, picture)
         with DatasetWriter(path, fps=source.fps, features=features, encoder=_ENCODER) as writer:

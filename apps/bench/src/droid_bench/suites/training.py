@@ -11,7 +11,7 @@ _BATCH_SIZE = 8  # lerobot's default, and ours for the full-size ACT on a CPU
 _LARGE_BATCH_SIZE = 32
 _PEER_TUNING = ["--accelerator.mixed_precision=bf16", "--policy.optimizer_fused=true", "--num_workers=1"]
 _TIME_RATIO, _SUCCESS = 5, 90
-_SMALL_STEPS = 1000
+_SMALL_STEPS = 600
 
 
 def throughput(bench: Bench) -> Iterator[Row]:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from droid_data import Profile
+from droid_data.video import Fit
 
 
 @dataclass(frozen=True)
@@ -35,7 +36,7 @@ class PolicySpec:
     history: int
     horizon: int
     image_size: tuple[int, int]
-    fit: str = "stretch"
+    fit: Fit = "stretch"
     relative: bool = True
     """Whether position targets are learnt as offsets from the current state."""
 

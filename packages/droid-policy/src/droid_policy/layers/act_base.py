@@ -63,7 +63,8 @@ class BaseTrunk(nn.Module):
         self.head = nn.Linear(shape.width, chunk[1])
 
     def forward(self, latent: Tensor, state: Tensor | None, maps: list[Tensor], language: Language | None) -> Tensor:
-        tokens, places = [self.latent(latent[:, None]), *self.state(state)], [self.positions]
+        tokens = [self.latent(latent[:, None]), *self.state(state)]
+        places: list[Tensor] = [self.positions]
         for each in maps:
             assert self.cells is not None
             tokens.append(self.cells(each.flatten(2).mT))

@@ -40,7 +40,8 @@ class Pretrained(nn.Module):
             return (film(output[0], condition), *output[1:]) if isinstance(output, tuple) else film(output, condition)
 
         pairs = zip(self._blocks, self.films, strict=True)
-        hooks = [block.register_forward_hook(functools.partial(modulate, film)) for block, film in pairs]
+        # Ahead of the hooks with which transformers collects the blocks' outputs.
+        hooks = [block.register_forward_hook(functools.partial(modulate, film), prepend=True) for block, film in pairs]
         try:
             return self.model(images).feature_maps[-1]
         finally:
@@ -79,7 +80,8 @@ def fetch_backbone(name: str) -> tuple[dict[str, Any], dict[str, list[float]], A
         config = transformers.AutoConfig.from_pretrained(source, trust_remote_code=False)
         if type(config) not in transformers.MODEL_FOR_BACKBONE_MAPPING:
             raise ValueError(f"transformers has no backbone for {config.model_type}; try facebook/dinov2-small")
-        model = transformers.MODEL_FOR_BACKBONE_MAPPING[type(config)].from_pretrained(source)
+        kind: Any = transformers.MODEL_FOR_BACKBONE_MAPPING[type(config)]
+        model = kind.from_pretrained(source)
         processor, _ = transformers.ImageProcessingMixin.get_image_processor_dict(source)
     pixels = {name: list(processor.get(f"image_{name}") or default) for name, default in IMAGENET.items()}
     if config.model_type == "resnet" and all(getattr(config, key) == value for key, value in _RESNET_SHAPE.items()):

@@ -85,7 +85,8 @@ class Act(Network):
         options = {"size": config.size, **SIZES[str(config.size)], "pixels": [], "pretrained": False, **extra}
         if config.backbone == NO_BACKBONE or not spec.cameras:
             pixels = [IMAGENET] * len(spec.cameras) if config.size == "base" else []
-            return cls(spec, state_size, **options | {"pixels": pixels})
+            options["pixels"] = pixels
+            return cls(spec, state_size, **options)
         backbone, statistics, model = fetch_backbone(str(config.backbone))
         options |= {"backbone": backbone, "pixels": [statistics] * len(spec.cameras), "pretrained": True}
         network = cls(spec, state_size, **options)
@@ -168,7 +169,7 @@ class ActRecipe(ChunkingRecipe):
         size, profile = config.size or ("base" if scale.accelerated else "small"), parts[0].dataset.profile
         exterior = set(profile.exterior_cameras)
         cameras = (EXTERIOR,) * bool(exterior) + tuple(key for key in profile.default_cameras if key not in exterior)
-        flags = _FLAGS[size] | {"size": size, "cameras": cameras}
+        flags: dict[str, Any] = _FLAGS[size] | {"size": size, "cameras": cameras}
         unset = {name: value for name, value in flags.items() if getattr(config, name) is None}
         return super().create(dataclasses.replace(config, **unset), parts, scale)
 

@@ -107,7 +107,8 @@ def _choose_spec(part: Part, config: TrainConfig, checkable: bool) -> PolicySpec
     cameras = choose_cameras(dataset, default_cameras if config.cameras is None else config.cameras)
     if not states and not cameras:
         raise UsageError("the classifier would have no input: give --state or --cameras a key")
-    sizes, views = {key: dataset.features[key].size for key in states}, {key: (key,) for key in cameras}
+    sizes = {key: dataset.features[key].size for key in states}
+    views = {key: choices[:1] for key, choices in cameras.items()}
     image_size = checked_image_size(config.image_size or _IMAGE_SIZE)
     return PolicySpec(profile, dataset.fps, states, (), sizes, views, 1, 1, image_size, config.fit)
 

@@ -48,7 +48,8 @@ class EpisodeSamples:
         """`columns` have a value for each episode, in order of part and then of index."""
         self._spec, self._room = spec, memory_gb * 1e9 / 2
         self._threads = max(usable_cores(), *(part.dataset.store.connections for part in parts))
-        self._episodes, self._samples = [], []
+        self._episodes: list[Episode] = []
+        self._samples: list[Sample] = []
         for part in parts:
             for episode in part.dataset.scan(spec.states, part.episodes):
                 extra = {name: values[len(self._samples)] for name, values in columns.items()}

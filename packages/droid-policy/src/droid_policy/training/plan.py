@@ -16,8 +16,18 @@ from droid_policy.registry import find_recipe
 from droid_policy.settings import Scale, flag
 from droid_policy.training.split import split_episodes
 
-_FIXED_BY_THE_MODEL = ("policy", "state", "action", "cameras", "history", "horizon", "image_size", "fit")
-_FIXED_BY_THE_MODEL += ("size", "backbone", "text_encoder")
+_ARCHITECTURE = ("size", "backbone", "text_encoder")
+_FIXED_BY_THE_MODEL = (
+    "policy",
+    "state",
+    "action",
+    "cameras",
+    "history",
+    "horizon",
+    "image_size",
+    "fit",
+    *_ARCHITECTURE,
+)
 _FINE_TUNING_RATE = 0.3
 
 
