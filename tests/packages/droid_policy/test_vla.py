@@ -138,6 +138,8 @@ def test_a_folder_with_no_tokenizer_is_refused(encoder, tmp_path):
     shutil.copytree(encoder, tmp_path / "bare", ignore=shutil.ignore_patterns("tokenizer*"))
     with pytest.raises(DataError, match=r"--text-encoder .* cannot be used"):
         TextEncoder.fetch(str(tmp_path / "bare"))
+    with pytest.raises(DataError, match="is not a folder"):
+        TextEncoder.fetch(str(tmp_path / "absent"))
 
 
 def test_the_default_encoder_is_rebuilt_whole_and_reads_alike_in_any_company():

@@ -8,6 +8,7 @@ from typing import Any, Protocol
 import numpy as np
 from droid_data import Dataset
 from droid_data.errors import UsageError
+from droid_data.video import Fit
 
 from droid_analytics.open_loop.baselines import Ridge
 from droid_analytics.open_loop.layout import Layout
@@ -28,7 +29,7 @@ class ChunkPolicy(Protocol):
     outputs: Any
     horizon: int
     image_size: tuple[int, int]
-    fit: str
+    fit: Fit
     reads_text: bool
 
     def predict_batch(self, batch: Mapping[str, Any]) -> np.ndarray: ...

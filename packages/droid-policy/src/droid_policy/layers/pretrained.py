@@ -14,10 +14,13 @@ _UNUSED = ("id2label", "label2id", "_name_or_path")
 @contextmanager
 def fetching(flag: str, name: str) -> Iterator[str]:
     """Yields what to pass to `from_pretrained`, and turns its failures into one line."""
+    folder = Path(name).expanduser()
+    if name.startswith((".", "/", "~")) and not folder.is_dir():
+        raise UsageError(f"{flag} {name} is not a folder; give one, or owner/name on the Hub")
     import transformers  # takes seconds, so only policies with a pretrained part pay for it
 
     logging = transformers.logging
-    verbosity, folder = logging.get_verbosity(), Path(name).expanduser()
+    verbosity = logging.get_verbosity()
     logging.set_verbosity_error()  # it lists the heads that we leave out
     logging.disable_progress_bar()
     try:
