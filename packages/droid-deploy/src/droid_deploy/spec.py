@@ -137,7 +137,8 @@ def describe_action(output: Mapping[str, Any], profile: Mapping[str, Any]) -> Ac
     signal = profile.get("signals", {}).get(output["name"], {})
     fields = {name: output[name] for name in ("name", "size", "kind", "unit", "periods", "grippers")}
     fields |= {name: signal[name] for name in ("target_of", "rate_of", "step", "low", "high") if name in signal}
-    return Action(**fields | {name: tuple(value) for name, value in fields.items() if isinstance(value, list)})
+    fields |= {name: tuple(value) for name, value in fields.items() if isinstance(value, list)}
+    return Action(**fields)
 
 
 def wrap(angles: np.ndarray, periods: Sequence[float] | np.ndarray) -> np.ndarray:

@@ -9,6 +9,7 @@ import numpy as np
 import torch
 from droid_data import Dataset
 from droid_data.errors import UnknownKeyError, UsageError
+from droid_data.video import Fit
 
 from droid_policy.checkpoint import Checkpoint, load_checkpoint
 from droid_policy.chunking.choices import check_dataset
@@ -26,7 +27,8 @@ class Policy:
         self.outputs = spec.outputs
         """The action features, in the order in which a predicted row holds them."""
         self.horizon, self.fps, self.profile = spec.horizon, spec.fps, spec.profile
-        self.cameras, self.image_size, self.fit = list(spec.cameras), spec.image_size, spec.fit
+        self.cameras, self.image_size = list(spec.cameras), spec.image_size
+        self.fit: Fit = spec.fit
         self.reads_text = model.network.reads_text
         self.sources = checkpoint.sources if checkpoint else []
         """What it was trained on, and what was held out."""

@@ -106,8 +106,9 @@ def _to_int8(subject: Subject, graphs: Graphs, max_growth: float) -> tuple[Graph
 
 def _finish(graphs: Graphs, sample: Sample, subject: Subject) -> None:
     manifest = graphs.manifest
-    reference = {key: sample[key] for key in (*manifest.inputs, *[TASK] * manifest.reads_text)}
-    np.savez(graphs.folder / REFERENCE, **reference | {OUTPUT: graphs.run(sample)})
+    reference: dict[str, Any] = {key: sample[key] for key in (*manifest.inputs, *[TASK] * manifest.reads_text)}
+    reference[OUTPUT] = graphs.run(sample)
+    np.savez(graphs.folder / REFERENCE, **reference)
     origin = {"sources": list(map(vars, subject.sources)), "shortcuts": subject.model.describe().get("shortcuts")}
     (graphs.folder / SOURCES).write_text(json.dumps(origin), encoding="utf-8")
     manifest.save(graphs.folder)
