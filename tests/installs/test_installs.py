@@ -99,4 +99,4 @@ def test_the_whole_runs_the_demo_and_a_bare_robot_runs_its_bundle(tmp_path_facto
     robot = Environment(tmp_path_factory.mktemp("robot"), "3.10").install("robots", wheels, "numpy<2")
     assert robot.packages().isdisjoint({"torch", "pyarrow", "av", "transformers"})
     timing = json.loads(robot.run("droid-robot", "time", whole.folder / "demo/bundle", "--json"))
-    assert timing["provider"] == "CPUExecutionProvider"
+    assert timing["provider"] == "cpu"
