@@ -9,11 +9,14 @@ from av.video.frame import PictureType
 
 os.environ.setdefault("SVT_LOG", "0")
 
+# An older SVT-AV1 smears the painted ids at faster presets.
+_AV1_PRESET = "12" if int(av.__version__.partition(".")[0]) >= 18 else "9"
+
 
 def _encoder(spec):
     common = {"g": str(spec.gop), "threads": "1"}
     if spec.codec == "av1":
-        return "libsvtav1", common | {"crf": "25", "preset": "12", "svtav1-params": "lp=1"}
+        return "libsvtav1", common | {"crf": "25", "preset": _AV1_PRESET, "svtav1-params": "lp=1"}
     common["bf"] = str(spec.b_frames)
     if spec.codec == "h264":
         tuning = {"crf": "18", "preset": "veryfast", "forced-idr": "1", "x264-params": "scenecut=0:b-adapt=0"}

@@ -69,9 +69,10 @@ def _run(options: Options) -> int:
     cases, scale = select(options.cases), SCALES[options.scale]
     if options.out and (options.out.exists() or not options.out.parent.is_dir()):
         raise BenchError(f"--out must name a new file in an existing folder, and {options.out} does not")
+    work, footage = options.work or Path(HF_HOME, "droid-bench"), options.footage and options.footage.absolute()
     results: dict[str, list[Row]] = {}
     failures: dict[str, str] = {}
-    with Bench(scale, options.work or Path(HF_HOME, "droid-bench"), _find_peer(options), options.footage) as bench:
+    with Bench(scale, work.absolute(), _find_peer(options), footage) as bench:
         for number, (name, case) in enumerate(cases.items(), 1):
             print(f"[{number}/{len(cases)}] {name}", file=sys.stderr)
             try:

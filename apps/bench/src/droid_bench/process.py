@@ -30,7 +30,8 @@ def run_probe(
         command = [str(python), "-P", str(Path(__file__).with_name("launch.py")), probe.__module__, probe.__name__]
         command += [json.dumps(arguments, default=os.fspath), str(result)]
         environment = {**environment, STARTED: str(time.time())}
-        process = psutil.Popen(command, env=environment, stdin=subprocess.DEVNULL, stdout=log, stderr=log)
+        # Elsewhere, since a folder that is named as a SOURCE's owner would be taken for it.
+        process = psutil.Popen(command, cwd=folder, env=environment, stdin=subprocess.DEVNULL, stdout=log, stderr=log)
         usage = _watch(process, limit_s)
         if not result.exists():
             output = Path(log.name).read_text(errors="replace").strip().splitlines()

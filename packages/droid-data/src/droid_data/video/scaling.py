@@ -79,7 +79,9 @@ def paint_colour(frame: av.VideoFrame, area: np.ndarray, container_tags: tuple[i
         src_colorspace=settings[0],
         interpolation=FILTER,
         src_color_range=_FULL if full_range else _LIMITED,
-        dst_color_range=_FULL,  # PyAV 15 applies no matrix unless something about source and target differs
+        # RGB has no matrix, but PyAV 15 applies the source's only if something about source and target differs.
+        dst_colorspace=1 if settings[0] == _BT601 else _BT601,
+        dst_color_range=_FULL,
         **ONE_THREAD,
     )
     area[:] = plane_pixels(scaled, np.uint8, channels=3)

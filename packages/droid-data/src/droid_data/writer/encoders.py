@@ -19,6 +19,8 @@ from droid_data.depth import DepthScale, encode_depth
 from droid_data.errors import UnknownKeyError, UsageError
 from droid_data.video.scaling import ONE_THREAD, plane_pixels
 
+# At faster presets, PyAV 15's SVT-AV1 leaves blocks of the previous frame in small pictures. PyAV 18's does not.
+_OLD_SVT, _SMALL_SIDE, _FASTEST_SOUND_PRESET = int(av.__version__.partition(".")[0]) < 18, 224, 9
 _ENCODERS = {"av1": "libsvtav1", "h264": "libx264", "hevc": "libx265"}
 _FORMATS = {"libaom-av1": "av1", **{encoder: codec for codec, encoder in _ENCODERS.items()}}
 _QUALITY_OPTIONS = {"nvenc": "qp", "vaapi": "qp", "qsv": "global_quality"}
@@ -135,9 +137,12 @@ class VideoSink:
         self.packets = 0
         self._settings = settings
         self._reformatter = VideoReformatter()
+        options = settings.ffmpeg_options()
+        if settings.encoder == "libsvtav1" and _OLD_SVT and min(size) < _SMALL_SIDE:
+            options["preset"] = str(min(int(options["preset"]), _FASTEST_SOUND_PRESET))
         self._container = av.open(file, "w", format="mp4")
         try:
-            stream = self._container.add_stream(settings.encoder, frame_rate(fps), options=settings.ffmpeg_options())
+            stream = self._container.add_stream(settings.encoder, frame_rate(fps), options=options)
             self._stream = cast(av.VideoStream, stream)
             self._stream.height, self._stream.width = size
             self._stream.pix_fmt = settings.pix_fmt
