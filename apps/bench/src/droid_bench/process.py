@@ -13,7 +13,7 @@ from typing import Any
 import psutil
 
 from droid_bench.probes import STARTED
-from droid_bench.rows import BenchError
+from droid_bench.rows import BenchError, OutOfTimeError
 
 Figures = dict[str, Any]
 Probe = Callable[..., Figures]
@@ -35,8 +35,9 @@ def run_probe(
         usage = _watch(process, limit_s)
         if not result.exists():
             output = Path(log.name).read_text(errors="replace").strip().splitlines()
-            fate = f"was stopped after {limit_s:g} s" if len(usage) * _WATCH_EVERY_S >= limit_s else "failed"
-            raise BenchError("\n".join([f"{probe.__module__}.{probe.__name__} {fate}", *output[-_LOG_LINES:]]))
+            late = len(usage) * _WATCH_EVERY_S >= limit_s
+            kind, fate = (OutOfTimeError, f"was stopped after {limit_s:g} s") if late else (BenchError, "failed")
+            raise kind("\n".join([f"{probe.__module__}.{probe.__name__} {fate}", *output[-_LOG_LINES:]]))
         peak = max((gigabytes for gigabytes, _, _ in usage), default=0.0)
         return {"peak_gb": peak, "usage": usage} | json.loads(result.read_text())
 

@@ -7,6 +7,10 @@ class BenchError(Exception):
     """A benchmark cannot run; the message is written for the user."""
 
 
+class OutOfTimeError(BenchError):
+    """A probe was stopped at its limit."""
+
+
 @dataclass(frozen=True)
 class Row:
     name: str

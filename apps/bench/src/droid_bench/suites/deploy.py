@@ -36,6 +36,7 @@ def act(bench: Bench) -> Iterator[Row]:
 
 
 def vla(bench: Bench) -> Iterator[Row]:
+    """The small VLA's bundle at three camera sizes, and from process start."""
     folder, runs = _vla_bundle(bench), 1000 if bench.scale.is_full else 50
     for name, size, target in (("224x224", [224, 224], 10), ("640x360", None, 10), ("1280x720", [720, 1280], None)):
         ours = bench.ours(probes.chunk_times, folder=folder, runs=runs if target else runs // 5, camera_size=size)
@@ -46,6 +47,7 @@ def vla(bench: Bench) -> Iterator[Row]:
 
 
 def ticks(bench: Bench) -> Iterator[Row]:
+    """The real-time loop on an ideal arm, with inference delayed at random."""
     count = 1000 if bench.scale.is_full else 60
     ours = bench.ours(probes.delayed_ticks, folder=_vla_bundle(bench), ticks=count, most_delay=_MOST_DELAY_S)
     note = f"of {count:,} at 15 Hz, with inference delayed by up to {1000 * _MOST_DELAY_S:g} ms"

@@ -7,8 +7,10 @@ from droid_bench.bench import Bench
 from droid_bench.inputs.footage import Encoding
 from droid_bench.probes.peer_stream import peer_stream
 from droid_bench.probes.stream import our_stream
-from droid_bench.rows import Row
+from droid_bench.rows import OutOfTimeError, Row
 from droid_bench.suites.stream import PEER_SETTINGS
+
+_PEER_LIMIT_S = 150
 
 
 def long_gop(bench: Bench) -> Iterator[Row]:
@@ -52,7 +54,7 @@ def ten_times(bench: Bench) -> Iterator[Row]:
 
 
 def _span(bench: Bench) -> dict[str, Any]:
-    return {"samples": bench.scale.samples // 4, "seconds": bench.scale.seconds * 0.6}
+    return {"samples": bench.scale.samples, "seconds": bench.scale.seconds * 0.6}
 
 
 def _compare(bench: Bench, network: dict[str, Any] | None = None, **layout: Any) -> Iterator[Row]:
@@ -60,12 +62,16 @@ def _compare(bench: Bench, network: dict[str, Any] | None = None, **layout: Any)
     replica = bench.replica(**{"episodes": 2 * bench.scale.episodes_per_data_file} | layout)
     common = {"source": replica.source, "network": network, **_span(bench)}
     ours = bench.ours(our_stream, **common)
-    return _rows(ours, bench.peer(peer_stream, **common | {"samples": 512}, **PEER_SETTINGS[0]), "lerobot")
+    try:
+        peer = bench.peer(peer_stream, limit_s=_PEER_LIMIT_S, **common | {"samples": 512}, **PEER_SETTINGS[0])
+    except OutOfTimeError:
+        return _rows(ours, {}, "lerobot", f"lerobot was stopped unfinished after {_PEER_LIMIT_S} s")
+    return _rows(ours, peer, "lerobot")
 
 
-def _rows(ours: dict[str, Any], other: dict[str, Any], versus: str) -> Iterator[Row]:
+def _rows(ours: dict[str, Any], other: dict[str, Any], versus: str, note: str = "") -> Iterator[Row]:
     yield Row("first batch", ours["first_batch_s"], "s", other.get("first_batch_s"), versus, lower_is_better=True)
-    yield Row("samples/s", ours["samples_per_s"], "", other.get("samples_per_s"), versus)
+    yield Row("samples/s", ours["samples_per_s"], "", other.get("samples_per_s"), versus, note=note)
 
 
 CASES = (long_gop, file_per_episode, row_group_per_episode, high_latency, slow_link, ten_episodes, ten_times)
