@@ -19,9 +19,9 @@ from droid_robot.main import main as robot
 from droid_sim.main import main as simulate
 from droid_train.cli import main as train
 from support.bundles import ask_with_openpi_client
+from support.pretrained import make_text_encoder
 
 BRIEFLY = ["--steps", "8", "--batch-size", "8", "--validations", "0", "--precision", "fp32", "--folds", "3"]
-WORDS = ["[PAD]", "[UNK]", "put", "the", "red", "blue", "green", "block", "in", "bowl"]
 
 
 def succeeds(main, *arguments):
@@ -30,16 +30,9 @@ def succeeds(main, *arguments):
 
 @pytest.fixture(scope="module")
 def home(tmp_path_factory):
-    import transformers
-    from tokenizers import Tokenizer, models, pre_tokenizers
-
     home = tmp_path_factory.mktemp("export")
     succeeds(simulate, "record", "--out", home / "data", "--scene", "basic", "--episodes", "24")
-    tokenizer = Tokenizer(models.WordLevel({word: at for at, word in enumerate(WORDS)}, "[UNK]"))
-    tokenizer.pre_tokenizer = pre_tokenizers.Whitespace()
-    transformers.PreTrainedTokenizerFast(tokenizer_object=tokenizer, pad_token="[PAD]").save_pretrained(home / "text")
-    sizes = {"hidden_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2, "intermediate_size": 16}
-    transformers.BertModel(transformers.BertConfig(vocab_size=len(WORDS), **sizes)).save_pretrained(home / "text")
+    make_text_encoder(home / "text")
     return home
 
 
@@ -172,3 +165,8 @@ def test_a_classifier(home, capsys):
     assert json.loads(capsys.readouterr().out)["episodes"] > 0
     assert robot(["run", str(home / "judge-bundle"), "--robot", "sim"]) == 2
     assert "success classifier" in capsys.readouterr().err
+
+
+def test_droid_eval_of_a_bundle_needs_no_torch(home, vla):
+    code = "import sys; from droid_eval.cli import main; sys.exit(main() or 'torch' in sys.modules)"
+    subprocess.run([sys.executable, "-c", code, home / "vla-bundle", "--max-episodes", "1"], check=True)

@@ -2,8 +2,8 @@ import gymnasium
 import numpy as np
 import pytest
 from droid_deploy import franka
+from droid_deploy.droid import EXTERIOR, WRIST
 from droid_sim import actions, cameras, expert
-from droid_sim.cameras import EXTERIOR, WRIST
 from droid_sim.demonstrations import demonstrate
 from droid_sim.env import TabletopEnv
 from droid_sim.scene import COLOURS

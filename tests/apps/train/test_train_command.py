@@ -43,7 +43,8 @@ def test_idle_frames_are_left_out_unless_asked_for_or_a_keep_file_decides(painte
     assert share < 1
     assert f"left out {1 - share:.1%} of frames as idle" in capsys.readouterr().out
     assert kept("all", "--keep-idle") == 1
-    assert kept("file", "--keep", str(tmp_path / "keep.json")) == pytest.approx(19 / painted.num_frames)
+    assert kept("file", "--keep", str(tmp_path / "keep.json")) == pytest.approx(19 / sum(painted.lengths[:2]))
+    assert load_checkpoint(tmp_path / "file").sources[0].training == [0, 1]
 
 
 @pytest.mark.parametrize(
@@ -161,3 +162,12 @@ def test_two_processes_see_different_samples_and_end_with_one_model(painted, tmp
 def test_real_datasets_train_with_their_default_action(real_data, tmp_path, name, actions):
     assert main([str(real_data / name), "--out", str(tmp_path), *QUICK]) == 0
     assert [each.name for each in load_policy(tmp_path).outputs] == actions
+
+
+def test_a_feature_name_cannot_steer_the_terminal(variant, tmp_path, capsys):
+    name = "observation.state.\x1b[2J"
+    path = str(variant(cameras=(), lengths=(30, 30), signals=((name, 2), ("action", 2))).path)
+    assert main([path, "--out", str(tmp_path / "refused"), "--state", "absent"]) == 2
+    assert main([path, "--out", str(tmp_path / "run"), *QUICK, "--keep-idle"]) == 0
+    shown = capsys.readouterr().err
+    assert "\x1b[2J" not in shown and shown.count(r"\x1b[2J") == 2

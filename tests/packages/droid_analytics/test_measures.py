@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 import scipy.signal
 import scipy.stats
-from droid_analytics.ranking import separate
+from droid_analytics.separation import separate
 from hypothesis import given, settings
 from hypothesis import strategies as st
 

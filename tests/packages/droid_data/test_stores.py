@@ -227,3 +227,14 @@ def test_a_folder_never_causes_a_request(hub, painted, tmp_path, monkeypatch):
         with pytest.raises(MissingFileError):
             open_dataset(source)
     assert hub.log == []
+
+
+def test_a_password_in_a_url_opens_the_dataset_and_is_shown_nowhere(cosmos):
+    top = "memory://ada:s3cret@lab/droid"
+    fsspec.filesystem("memory").put(str(cosmos.path), top, recursive=True)
+    dataset = open_dataset(find_roots(top)[1])
+    assert dataset.source == "memory://ada@lab/droid/success" and dataset.num_frames == cosmos.success.num_frames
+    for source in (top, f"{top}/absent"):
+        with pytest.raises(DataError, match="ada@lab") as refusal:
+            open_dataset(source)
+        assert "s3cret" not in str(refusal.value)

@@ -285,3 +285,11 @@ next(kept)
 def test_mistakes_are_named(dataset, windows, options, message):
     with pytest.raises(DataError, match=message):
         dataset.stream(windows, **options)
+
+
+def test_keep_ranges_of_datasets_with_one_shape_are_not_mixed_up(painted, tmp_path):
+    scripted, human, other = (open_dataset(painted.copy_to(tmp_path / name).path) for name in ("a", "b", "c"))
+    save_keep(path := tmp_path / "keep.json", {scripted: {0: [(1, 5)]}, human: {0: [(2, 9)]}})
+    assert (load_keep(path, scripted), load_keep(path, human)) == ({0: [(1, 5)]}, {0: [(2, 9)]})
+    with pytest.raises(DataError, match="2 of its datasets could be"):
+        load_keep(path, other)

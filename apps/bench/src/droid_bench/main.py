@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Literal
 
 import tyro
+from droid_data.commands.status import exit_status
 
 from droid_bench.rows import BenchError, Row
 from droid_bench.scale import SCALES
@@ -43,14 +44,7 @@ class Options:
 def main(args: Sequence[str] | None = None) -> int:
     style = (tyro.conf.FlagCreatePairsOff, tyro.conf.PositionalMetavarFromFieldName)
     options = tyro.cli(Options, prog="droid-bench", args=args, config=style)
-    try:
-        return _list(options) if options.list else _run(options)
-    except KeyboardInterrupt:
-        print("droid-bench: interrupted", file=sys.stderr)
-        return 130
-    except (BenchError, OSError) as error:
-        print(f"droid-bench: {error}", file=sys.stderr)
-        return 2
+    return exit_status("droid-bench", lambda: _list(options) if options.list else _run(options), BenchError)
 
 
 def _list(options: Options) -> int:

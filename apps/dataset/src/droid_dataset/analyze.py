@@ -4,8 +4,9 @@ from json import dumps
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from droid_dataset.progress import staged_progress
-from droid_dataset.terminal import printable
+from droid_data.commands.folders import claim_folder
+from droid_data.commands.progress import staged_progress
+from droid_data.commands.text import printable
 
 if TYPE_CHECKING:
     from droid_analytics import Analysis
@@ -39,7 +40,7 @@ def analyze(
         json: Print the summary as JSON.
     """
     from droid_analytics import analyze_datasets
-    from droid_analytics.report import ANALYSIS_FILES, claim_folder, write_analysis
+    from droid_analytics.report import ANALYSIS_FILES, write_analysis
     from droid_data import find_roots, open_dataset
 
     with staged_progress() as progress:

@@ -4,8 +4,8 @@ from json import dumps
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from droid_dataset.progress import staged_progress
-from droid_dataset.terminal import printable
+from droid_data.commands.progress import staged_progress
+from droid_data.commands.text import plural, printable
 
 if TYPE_CHECKING:
     from droid_analytics import CheckReport
@@ -47,7 +47,6 @@ def check(
 
 
 def _print(report: "CheckReport", examples: int | None) -> None:
-    from droid_analytics.findings import plural
     from rich.console import Console
 
     console = Console(markup=False, emoji=False, highlight=False, soft_wrap=True)

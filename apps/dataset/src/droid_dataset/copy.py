@@ -8,9 +8,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import tyro
-
-from droid_dataset.progress import staged_progress
-from droid_dataset.terminal import printable
+from droid_data.commands.progress import staged_progress
+from droid_data.commands.text import plural, printable
+from droid_data.errors import UsageError
 
 if TYPE_CHECKING:
     from droid_data import Dataset
@@ -56,7 +56,6 @@ def copy(
         json: Print the result as JSON.
     """
     from droid_data import open_dataset
-    from droid_data.errors import UsageError
     from droid_data.writer import VideoEncoder, copy_dataset
 
     if relabel is not None and (task is not None or not relabel or len(relabel) % 2):
@@ -86,7 +85,7 @@ def copy(
         print(printable(note), file=sys.stderr)
     clips = report.clips_copied + report.clips_encoded
     encoded = f"; {report.clips_encoded:,} of {clips:,} camera clips were encoded again" if clips else ""
-    print(f"Wrote {report.episodes:,} episodes ({report.frames:,} frames) to {out}{encoded}")
+    print(f"Wrote {plural(report.episodes, 'episode')} ({plural(report.frames, 'frame')}) to {out}{encoded}")
 
 
 def _choose(
@@ -99,7 +98,6 @@ def _choose(
 
 def _named(dataset: "Dataset", words: list[str]) -> set[int]:
     """A range holds whichever of its episodes exist, but must start at one."""
-    from droid_data.errors import UsageError
 
     index, named = dataset.episodes.index, set[int]()
     for word in re.findall(r"[^\s,\[\]]+", " ".join(words)):

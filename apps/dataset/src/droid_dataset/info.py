@@ -5,13 +5,10 @@ from json import dumps
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from droid_dataset.terminal import printable
+from droid_data.commands.text import printable
 
 if TYPE_CHECKING:
-    from droid_data import Dataset
     from rich.console import RenderableType
-
-_FILE_KINDS = ("data", "video", "metadata")
 
 
 def info(source: str, /, profile: Path | None = None, json: bool = False) -> None:
@@ -23,9 +20,10 @@ def info(source: str, /, profile: Path | None = None, json: bool = False) -> Non
         json: Print JSON in place of tables.
     """
     from droid_data import find_roots, open_dataset
+    from droid_data.summary import summarise_dataset
     from rich.console import Console
 
-    roots = [_describe(open_dataset(root, profile=profile)) for root in find_roots(source)]
+    roots = [summarise_dataset(open_dataset(root, profile=profile)) for root in find_roots(source)]
     if json:
         print(dumps({"roots": roots}, indent=2))
         return
@@ -34,46 +32,6 @@ def info(source: str, /, profile: Path | None = None, json: bool = False) -> Non
         for part in _render(root):
             console.print(part)
             console.print()
-
-
-def _describe(dataset: "Dataset") -> dict[str, Any]:
-    profile = dataset.profile
-    roles = dict.fromkeys(profile.states, "state") | dict.fromkeys(profile.actions, "action")
-    roles |= dict.fromkeys(dataset.cameras, "camera")
-    return {
-        "source": str(dataset.source),
-        "commit": dataset.commit,
-        "format": dataset.info.version,
-        "robot_type": dataset.info.robot_type,
-        "profile": profile.name,
-        "fps": dataset.fps,
-        "episodes": dataset.num_episodes,
-        "frames": dataset.num_frames,
-        "hours": dataset.num_frames / dataset.fps / 3600,
-        "tasks": _count_tasks(dataset),
-        "features": {
-            key: {"dtype": feature.dtype, "shape": list(feature.shape), "role": roles.get(key)}
-            for key, feature in dataset.features.items()
-        },
-        "files": _count_files(dataset.store.list("")),
-    }
-
-
-def _count_tasks(dataset: "Dataset") -> int:
-    try:
-        return len(dataset.tasks)
-    except FileNotFoundError:
-        return len({task for tasks in dataset.episodes.tasks for task in tasks})
-
-
-def _count_files(sizes: dict[str, int]) -> dict[str, dict[str, int]]:
-    totals = {kind: {"count": 0, "bytes": 0} for kind in _FILE_KINDS}
-    for path, size in sizes.items():
-        kind = "metadata" if path.startswith("meta/") else {".parquet": "data", ".mp4": "video"}.get(Path(path).suffix)
-        if kind:
-            totals[kind]["count"] += 1
-            totals[kind]["bytes"] += size
-    return totals
 
 
 def _render(root: dict[str, Any]) -> Iterator["RenderableType"]:

@@ -1,40 +1,23 @@
 """Describe, inspect, check and copy LeRobot datasets, in a folder or on the Hub."""
 
-import importlib
-import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import Any
 
 import tyro
+from droid_data.commands.status import exit_status
 
-from droid_dataset.terminal import printable
+from droid_dataset.analyze import analyze
+from droid_dataset.check import check
+from droid_dataset.copy import copy
+from droid_dataset.info import info
+from droid_dataset.push import push
+from droid_dataset.show import show
 
-# Each is the function of that name in the module of that name. It imports heavy packages inside its body, so that
-# --help is quick, and may return an exit status.
-COMMANDS = (
-    "info",
-    "show",
-    "check",
-    "analyze",
-    "copy",
-    "push",
-)  # fmt: skip
+# Each imports heavy packages inside its body, so that --help is quick, and may return an exit status.
+COMMANDS: dict[str, Callable[..., Any]] = {each.__name__: each for each in (info, show, check, analyze, copy, push)}
 _STYLE = (tyro.conf.FlagCreatePairsOff, tyro.conf.PositionalMetavarFromFieldName)
 
 
 def main(args: Sequence[str] | None = None) -> int:
-    commands = {name: getattr(importlib.import_module(f"droid_dataset.{name}"), name) for name in COMMANDS}
-    try:
-        status = tyro.extras.subcommand_cli_from_dict(
-            commands, prog="droid-dataset", description=__doc__, args=args, config=_STYLE
-        )
-    except KeyboardInterrupt:
-        print("droid-dataset: interrupted", file=sys.stderr)
-        return 130
-    except Exception as error:
-        from droid_data.errors import DataError
-
-        if not isinstance(error, DataError | OSError):
-            raise
-        print(f"droid-dataset: {printable(error)}", file=sys.stderr)
-        return 2
-    return status or 0
+    options: dict[str, Any] = {"prog": "droid-dataset", "description": __doc__, "args": args, "config": _STYLE}
+    return exit_status("droid-dataset", lambda: tyro.extras.subcommand_cli_from_dict(COMMANDS, **options))

@@ -4,7 +4,7 @@ import dataclasses
 from json import dumps
 from pathlib import Path
 
-from droid_dataset.terminal import printable
+from droid_data.commands.text import printable
 
 
 def push(

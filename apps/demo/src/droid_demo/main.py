@@ -1,14 +1,14 @@
 """Record demonstrations in simulation, stream them, train a VLA, export it, and run the bundle in closed loop."""
 
 import dataclasses
-import itertools
 import json
-import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 import tyro
+from droid_data.commands.folders import numbered_folder
+from droid_data.commands.status import exit_status
 
 from droid_demo.commands import DemoError
 
@@ -32,15 +32,7 @@ class Arguments:
 def main(args: Sequence[str] | None = None) -> int:
     style = (tyro.conf.FlagCreatePairsOff, tyro.conf.DisallowNone)
     arguments = tyro.cli(Arguments, prog="droid-demo", description=__doc__, args=args, config=style)
-    try:
-        _run(arguments)
-    except KeyboardInterrupt:
-        print("droid-demo: interrupted", file=sys.stderr)
-        return 130
-    except (DemoError, OSError) as error:
-        print(f"droid-demo: {error}", file=sys.stderr)
-        return 2
-    return 0
+    return exit_status("droid-demo", lambda: _run(arguments), DemoError)
 
 
 def _run(arguments: Arguments) -> None:
@@ -49,8 +41,7 @@ def _run(arguments: Arguments) -> None:
 
     if min(arguments.episodes, arguments.steps, arguments.rollouts) < 1:
         raise DemoError("--episodes, --steps and --rollouts start at 1")
-    unused = (path for number in itertools.count(1) if not (path := Path(f"runs/demo-{number}")).exists())
-    out = (arguments.out or next(unused)).expanduser()
+    out = arguments.out.expanduser() if arguments.out else numbered_folder(Path("runs"), "demo")
     if out.exists() and any(out.iterdir()):
         raise DemoError(f"{out} is not empty; name a new folder with --out")
     tour = take_tour(out, arguments.episodes, arguments.steps, arguments.rollouts, arguments.text_encoder)

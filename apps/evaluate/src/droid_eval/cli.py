@@ -1,13 +1,13 @@
 """Compare a policy's actions with recorded ones, beside holding still and ridge regression; or run it with --env."""
 
-import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated
 
 import tyro
-from droid_data.errors import DataError
+from droid_data.commands.status import exit_status
+from droid_data.errors import UsageError
 from droid_deploy import DeployError
 
 from droid_eval.closed_loop_flags import ClosedLoop
@@ -40,23 +40,20 @@ class Arguments:
 def main(args: Sequence[str] | None = None) -> int:
     style = (tyro.conf.FlagCreatePairsOff, tyro.conf.DisallowNone)
     arguments = tyro.cli(Arguments, prog="droid-eval", description=__doc__, args=args, config=style)
-    try:
-        from droid_eval.loading import is_classifier
+    return exit_status("droid-eval", lambda: _run(arguments), DeployError)
 
-        if not arguments.closed_loop.env and arguments.closed_loop != ClosedLoop():
-            raise DeployError("flags such as --episodes and --every are for closed loop, which needs --env")
-        if arguments.closed_loop.env:
-            from droid_eval.closed_loop import run
-        elif is_classifier(arguments.run):
-            from droid_eval.classifier import run
-        else:
-            from droid_eval.open_loop import run
 
-        run(arguments)
-    except KeyboardInterrupt:
-        print("droid-eval: interrupted", file=sys.stderr)
-        return 130
-    except (DataError, DeployError, OSError) as error:
-        print(f"droid-eval: {error}", file=sys.stderr)
-        return 2
-    return 0
+def _run(arguments: Arguments) -> None:
+    from droid_eval.loading import is_classifier
+
+    if arguments.seed < 0:
+        raise UsageError("--seed must be at least 0")
+    if not arguments.closed_loop.env and arguments.closed_loop != ClosedLoop():
+        raise UsageError("flags such as --episodes and --every are for closed loop, which needs --env")
+    if arguments.closed_loop.env:
+        from droid_eval.closed_loop import run
+    elif is_classifier(arguments.run):
+        from droid_eval.classifier import run
+    else:
+        from droid_eval.open_loop import run
+    run(arguments)

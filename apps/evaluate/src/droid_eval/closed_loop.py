@@ -1,25 +1,22 @@
 """Run the policy in an environment, and write what happened."""
 
-import json
 import math
 import time
 from contextlib import ExitStack, closing
 from typing import Any
 
+from droid_data.commands.progress import counted_progress
 from droid_deploy import ActionSpec, DeployError, Execution
 from droid_deploy.options import parse_pairs, parse_values
 from droid_deploy.robots.gym import GymRobot, make_env
 from droid_deploy.spec import Policy
 from droid_deploy.trials import Trial, run_trials, scene_seeds, summarise
-from rich.console import Console
-from rich.progress import track
 
 from droid_eval.cli import Arguments
 from droid_eval.film import Film
-from droid_eval.loading import load
-from droid_eval.results import claim, new_folder
+from droid_eval.loading import load_policy
+from droid_eval.results import Results
 
-REPORT_VERSION = 1
 VIDEO = "rollouts.mp4"
 
 
@@ -27,29 +24,24 @@ def run(arguments: Arguments) -> None:
     flags = arguments.closed_loop
     if arguments.data:
         raise DeployError("--data is for open loop and --env for closed loop; give one of them")
-    if min(flags.episodes, flags.parallel, flags.max_steps) < 1 or min(flags.video, flags.latency, arguments.seed) < 0:
-        raise DeployError("--episodes, --parallel and --max-steps start at 1; --video, --latency and --seed at 0")
+    if min(flags.episodes, flags.parallel, flags.max_steps) < 1 or min(flags.video, flags.latency) < 0:
+        raise DeployError("--episodes, --parallel and --max-steps start at 1; --video and --latency at 0")
     options = parse_values("--env-kwargs", flags.env_kwargs)
-    policy = load(arguments.run, arguments.device)
+    policy = load_policy(arguments.run, arguments.device)
     every, m = Execution(flags.every, arguments.m).resolve(policy.horizon)
-    out = arguments.out and claim(arguments.out, ("report.json", VIDEO), arguments.overwrite)
+    results = Results(arguments, (VIDEO,))
     film, started = Film(flags.video, policy.fps), time.monotonic()
     trials = _try(policy, arguments, options, film)
-    out = out or new_folder(arguments.run.expanduser())
-    report = {"version": REPORT_VERSION, "run": str(arguments.run), "env": flags.env, "env_kwargs": options}
-    report |= {"seed": arguments.seed, "every": every, "m": m if math.isfinite(m) else None, "latency": flags.latency}
-    report |= summarise(trials) | {"seconds": round(time.monotonic() - started, 2), "out": str(out)}
-    report["video"] = str(out / VIDEO) if film.write(out / VIDEO, trials) else None
+    figures: dict[str, Any] = {"env": flags.env, "env_kwargs": options, "seed": arguments.seed, "every": every}
+    figures |= {"m": m if math.isfinite(m) else None, "latency": flags.latency}
+    figures |= summarise(trials) | {"seconds": round(time.monotonic() - started, 2)}
+    figures["video"] = str(results.folder / VIDEO) if film.write(results.folder / VIDEO, trials) else None
     scenes = [{name: getattr(each, name) for name in ("seed", "task", "success", "steps")} for each in trials]
-    (out / "report.json").write_text(json.dumps(report | {"trials": scenes}, indent=1), encoding="utf-8")
-    if arguments.json:
-        print(json.dumps(report))
-    else:
-        _show(report)
+    results.report(figures, _show, trials=scenes)
 
 
 def _try(policy: Policy, arguments: Arguments, options: dict[str, Any], film: Film) -> list[Trial]:
-    flags, spec, console = arguments.closed_loop, ActionSpec.of(policy), Console(stderr=True)
+    flags, spec = arguments.closed_loop, ActionSpec.of(policy)
     rename = parse_pairs("--rename", flags.rename)
     with ExitStack() as stack:
         robots = []
@@ -65,8 +57,10 @@ def _try(policy: Policy, arguments: Arguments, options: dict[str, Any], film: Fi
             max_steps=flags.max_steps,
             watch=film.watch,
         )
-        quiet = not console.is_terminal
-        finished = track(trials, "Rolling out", flags.episodes, console=console, transient=True, disable=quiet)
+        advance, finished = stack.enter_context(counted_progress("rolling out", flags.episodes)), []
+        for trial in trials:
+            finished.append(trial)
+            advance(1)
         return sorted(finished, key=lambda trial: trial.number)
 
 

@@ -1,12 +1,11 @@
 """A video of the first episodes, one after another: every camera, under the instruction and the outcome."""
 
 import textwrap
-from collections.abc import Sequence
-from fractions import Fraction
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-import av
 import numpy as np
+from droid_data.writer.preview import write_preview
 from droid_deploy.loop import OnTick
 from droid_deploy.robot import Observation
 from droid_deploy.robots.gym import GymRobot
@@ -39,22 +38,20 @@ class Film:
         """False where there was nothing to see."""
         if not self._frames:
             return False
-        with av.open(path, "w", options={"movflags": "faststart"}) as file:
-            rate = Fraction(self._fps).limit_denominator(1001)
-            stream = file.add_stream("libx264", rate, options={"preset": "veryfast"})
-            stream.width = max(sum(_scaled(each).width for each in self._frames[min(self._frames)][0]), _LEAST_WIDTH)
-            stream.height = _HEIGHT + _CAPTION
-            for number, frames in sorted(self._frames.items()):
-                page = _captioned(trials[number], stream.width)
-                # The last picture stays for half a second, to mark the end of the episode.
-                for pictures in frames + frames[-1:] * round(self._fps / 2):
-                    left = 0
-                    for picture in map(_scaled, pictures):
-                        page.paste(picture, (left, _CAPTION))
-                        left += picture.width
-                    file.mux(stream.encode(av.VideoFrame.from_image(page)))
-            file.mux(stream.encode())
+        write_preview(path, self._pages(trials), self._fps)
         return True
+
+    def _pages(self, trials: Sequence[Trial]) -> Iterator[np.ndarray]:
+        width = max(sum(_scaled(each).width for each in self._frames[min(self._frames)][0]), _LEAST_WIDTH)
+        for number, frames in sorted(self._frames.items()):
+            page = _captioned(trials[number], width)
+            # The last picture stays for half a second, to mark the end of the episode.
+            for pictures in frames + frames[-1:] * round(self._fps / 2):
+                left = 0
+                for picture in map(_scaled, pictures):
+                    page.paste(picture, (left, _CAPTION))
+                    left += picture.width
+                yield np.array(page)
 
 
 def _is_picture(value: object) -> bool:

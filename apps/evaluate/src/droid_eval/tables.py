@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from droid_analytics.report.policy_plots import METHODS
+from droid_data.commands.text import printable
 from rich import box
 from rich.console import Console
 from rich.table import Column, Table
@@ -16,7 +17,7 @@ def show_report(report: Mapping[str, Any]) -> None:
     for source in report["sources"]:
         seen = source["episodes_seen_in_training"]
         console.print(
-            f"{source['source']}: {source['episodes']:,} episodes, {source['frames']:,} frames; "
+            f"{printable(source['source'])}: {source['episodes']:,} episodes, {source['frames']:,} frames; "
             + (f"the policy was trained on {seen:,} of these episodes" if seen else "none seen in training"),
             soft_wrap=True,
         )
@@ -71,4 +72,4 @@ def _number(value: float | None, form: str = ".3g") -> str:
 
 
 def _with_unit(label: str, unit: str) -> str:
-    return f"{label} ({unit})" if unit else label
+    return printable(f"{label} ({unit})" if unit else label)

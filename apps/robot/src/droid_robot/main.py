@@ -29,6 +29,8 @@ def main(args: Sequence[str] | None = None) -> int:
         data_error = getattr(sys.modules.get("droid_data.errors"), "DataError", DeployError)
         if not isinstance(error, (DeployError, data_error, OSError)):
             raise
-        print(f"droid-robot: {error}", file=sys.stderr)
+        # A bundle's feature names come from a dataset, and a terminal would obey control characters in them.
+        message = "".join(each if each.isprintable() or each == "\n" else ascii(each)[1:-1] for each in str(error))
+        print(f"droid-robot: {message}", file=sys.stderr)
         return 2
     return 0

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from droid_deploy import FRANKA, ActionSpec, Bundle, DeployError, Robot
+from droid_deploy import ActionSpec, Bundle, DeployError, Robot
 from droid_deploy.errors import import_extra
 from droid_deploy.robots.droid_env import connect
 from droid_deploy.robots.gym import GymRobot, make_env
@@ -52,7 +52,5 @@ def _find(name: str, bundle: Bundle) -> Callable[..., Any]:
 def _simulator(bundle: Bundle, /, env: str = "droid_sim:Tabletop-v0", seed: int = 0, **options: Any) -> GymRobot:
     spec = ActionSpec.of(bundle)
     robot = GymRobot(make_env(env, spec, **options), spec)
-    if robot.limits is None and env.startswith("droid_sim:"):
-        robot.limits = FRANKA
     robot.reset(seed)
     return robot

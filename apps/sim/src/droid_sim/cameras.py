@@ -6,13 +6,11 @@ from dataclasses import dataclass
 
 import mujoco
 import numpy as np
+from droid_deploy.droid import EXTERIOR, WRIST
 
 from droid_sim.model import ARM, TABLETOP
 from droid_sim.scene import AREA, COLOURS
 from droid_sim.world import World
-
-EXTERIOR = "observation.image.exterior_image_1_left"
-WRIST = "observation.image.wrist_image_left"
 
 _EXTERIOR_VIEW, _WRIST_VIEW = math.radians(40), math.radians(112)
 _WRIST_MOUNT = np.array([0.07, 0.0, 0.0])  # in the flange's frame

@@ -6,11 +6,12 @@ from typing import Any
 import gymnasium
 import numpy as np
 from droid_data.errors import UnknownKeyError, UsageError
-from droid_deploy import droid_action_spec, franka
+from droid_deploy import FRANKA, droid_action_spec, franka
+from droid_deploy.droid import EXTERIOR, WRIST
 from gymnasium import spaces
 
 from droid_sim import actions, goals, wording
-from droid_sim.cameras import EXTERIOR, WRIST, Cameras, draw_look
+from droid_sim.cameras import Cameras, draw_look
 from droid_sim.model import FPS
 from droid_sim.scene import draw_scene
 from droid_sim.world import World
@@ -39,7 +40,7 @@ class TabletopEnv(gymnasium.Env[Observation, np.ndarray]):
     """A Franka at a table, with DROID's features and actions. docs/simulation.md describes the arguments."""
 
     metadata = {"render_modes": ["rgb_array"], "render_fps": FPS}  # noqa: RUF012
-    fps = FPS
+    fps, limits = FPS, FRANKA
     world: World
 
     def __init__(

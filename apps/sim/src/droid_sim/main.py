@@ -1,13 +1,15 @@
 """Record demonstrations of a simulated Franka as LeRobot datasets."""
 
 import dataclasses
-import sys
+import functools
 from collections.abc import Sequence
 from json import dumps
 from pathlib import Path
+from typing import Any
 
 import tyro
-from droid_data.errors import DataError
+from droid_data.commands.progress import staged_progress
+from droid_data.commands.status import exit_status
 
 from droid_sim.settings import RecordSettings
 
@@ -22,21 +24,10 @@ def record(out: Path, settings: RecordSettings, json: bool = False) -> None:
         settings: What to record.
         json: Print the summary as JSON.
     """
-    from rich.console import Console
-    from rich.progress import MofNCompleteColumn, Progress
-
     from droid_sim import recording
 
-    console = Console(stderr=True)
-    with Progress(*Progress.get_default_columns(), MofNCompleteColumn(), console=console, transient=True) as bar:
-        task = bar.add_task("Recording", total=None)
-
-        def show(saved: int, total: int) -> None:
-            bar.update(task, completed=saved, total=total)
-            if not console.is_terminal and saved % 500 == 0:
-                console.print(f"{saved:,} of {total:,} episodes")
-
-        made = recording.record(out, settings, show)
+    with staged_progress() as progress:
+        made = recording.record(out, settings, functools.partial(progress, "recording episodes"))
     summary = (
         f"Recorded {made.successes:,} successes and {made.failures:,} failures ({made.frames:,} frames) "
         f"to {out} in {made.seconds:.0f} s"
@@ -45,14 +36,6 @@ def record(out: Path, settings: RecordSettings, json: bool = False) -> None:
 
 
 def main(args: Sequence[str] | None = None) -> int:
-    try:
-        tyro.extras.subcommand_cli_from_dict(
-            {"record": record}, prog="droid-sim", description=__doc__, args=args, config=_STYLE
-        )
-    except KeyboardInterrupt:
-        print("droid-sim: interrupted; nothing was written", file=sys.stderr)
-        return 130
-    except (DataError, OSError) as error:
-        print(f"droid-sim: {error}", file=sys.stderr)
-        return 2
-    return 0
+    options: dict[str, Any] = {"prog": "droid-sim", "description": __doc__, "args": args, "config": _STYLE}
+    run = functools.partial(tyro.extras.subcommand_cli_from_dict, {"record": record}, **options)
+    return exit_status("droid-sim", run, interrupted="interrupted; nothing was written")

@@ -7,23 +7,28 @@ import itertools
 import multiprocessing
 import signal
 import time
-from collections.abc import Callable, Generator
+from collections.abc import Callable, Generator, Mapping
 from concurrent.futures import Future, ProcessPoolExecutor
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from pathlib import Path
+from typing import Any
 
 from droid_data.errors import DataError
 from droid_data.workers import usable_cores
+from droid_data.writer import VideoEncoder
+from droid_data.writer.encoded import EncodedEpisode, Schema
 from droid_data.writer.metadata import require_empty
 
-from droid_sim import storage
 from droid_sim.demonstrations import demonstrate
 from droid_sim.env import TabletopEnv
+from droid_sim.model import FPS
 from droid_sim.settings import RecordSettings
 
 _ATTEMPTS = 50
 _EPISODES_A_DAY = 20
+# An object is a few pixels wide, so colour keeps its full resolution.
+_ENCODER = VideoEncoder("h264", quality=17, gop=8, preset="ultrafast", pix_fmt="yuv444p", threads=1)
 
 
 @dataclass(frozen=True)
@@ -40,7 +45,8 @@ class Recording:
 class _Episode:
     fault: str | None
     seed: int
-    encoded: storage.EncodedEpisode
+    schema: Schema
+    encoded: EncodedEpisode
     discarded: int
 
 
@@ -58,7 +64,7 @@ def record(out: Path, settings: RecordSettings, progress: Callable[[int, int], N
         for number, episode in enumerate(stack.enter_context(contextlib.closing(_simulate(settings, faults)))):
             outcome = "failure" if episode.fault else "success"
             if outcome not in datasets:
-                datasets[outcome] = stack.enter_context(storage.new_dataset(out / outcome, like=episode.encoded))
+                datasets[outcome] = stack.enter_context(episode.schema.new_dataset(out / outcome))
             columns = {"episode_id": _episode_id(outcome, number), "seed": episode.seed, "fault": episode.fault or ""}
             datasets[outcome](episode.encoded, columns)
             frames, discarded = frames + len(episode.encoded.values.tasks), discarded + episode.discarded
@@ -93,8 +99,15 @@ def _play(settings: RecordSettings, number: int, fault: str | None) -> _Episode:
         seed = ((settings.seed + 1) << 32) + number * _ATTEMPTS + attempt  # evaluation has the seeds below 2**32
         result = demonstrate(_environment(settings), seed, noise=settings.noise, fault=fault)
         if result.finished and result.succeeded == (fault is None):
-            return _Episode(fault, seed, storage.encode(result.frames), attempt)
+            schema = _schema(result.frames[0])
+            return _Episode(fault, seed, schema, schema.encode(result.frames), attempt)
     raise DataError(f"the expert did not finish in {_ATTEMPTS} attempts; lower the noise from {settings.noise}")
+
+
+def _schema(frame: Mapping[str, Any]) -> Schema:
+    arrays = {key: value for key, value in frame.items() if key != "task"}
+    kinds = {key: "video" if value.ndim == 3 else "float32" for key, value in arrays.items()}
+    return Schema(FPS, {key: {"dtype": kinds[key], "shape": arrays[key].shape} for key in arrays}, "panda", _ENCODER)
 
 
 def _episode_id(outcome: str, number: int) -> str:

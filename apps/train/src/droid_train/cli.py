@@ -1,13 +1,12 @@
 """Train a policy on LeRobot datasets, in a folder or streamed from the Hub."""
 
-import sys
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Annotated, Literal
 
 import tyro
-from droid_data.errors import DataError
+from droid_data.commands.status import exit_status
 from droid_policy import Runtime, TrainConfig
 
 
@@ -38,14 +37,11 @@ class Arguments:
 def main(args: Sequence[str] | None = None) -> int:
     style = (tyro.conf.FlagCreatePairsOff, tyro.conf.DisallowNone)
     arguments = tyro.cli(Arguments, prog="droid-train", description=__doc__, args=args, config=style)
-    try:
-        from droid_train.command import run
+    advice = "interrupted; the same command with --resume carries on"
+    return exit_status("droid-train", lambda: _run(arguments), interrupted=advice)
 
-        run(arguments)
-    except KeyboardInterrupt:
-        print("droid-train: interrupted; the same command with --resume carries on", file=sys.stderr)
-        return 130
-    except (DataError, OSError) as error:
-        print(f"droid-train: {error}", file=sys.stderr)
-        return 2
-    return 0
+
+def _run(arguments: Arguments) -> None:
+    from droid_train.command import run
+
+    run(arguments)

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from datetime import timedelta
 from typing import TYPE_CHECKING, Any
 
+from droid_data.commands.text import printable
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn
 from rich.table import Column, Table
@@ -41,7 +42,7 @@ class Display:
             "policy": f"{start.config.policy}, {parameters:,} parameters",
             **plan.model.summary(),
             "episodes": f"{plan.scale.episodes:,} for training ({plan.scale.frames:,} frames), {held_out:,} held out"
-            + f", {unusable:,} left out as the policy cannot use them" * bool(unusable),
+            + f", {unusable:,} left out by --keep or as the policy cannot use them" * bool(unusable),
             "run": f"{settings.steps:,} steps of {samples:,} samples, {hardware.precision} on {hardware.device}"
             + f", in {hardware.world_size} processes" * (hardware.world_size > 1)
             + f", resumed at step {start.step:,}" * bool(start.step),
@@ -50,7 +51,7 @@ class Display:
             rows["cameras"] += f"; --vision-rate is {settings.vision_rate:.2g}, so the policy will hardly use them"
         table = Table.grid(Column(style="bold"), Column(overflow="fold"), padding=(0, 2))
         for row in rows.items():
-            table.add_row(*row)
+            table.add_row(*map(printable, row))
         self._console.print(table)
         self._bar.update(self._task, total=settings.steps, completed=start.step)
         self._bar.start()

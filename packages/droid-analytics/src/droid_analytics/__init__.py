@@ -6,7 +6,7 @@ from droid_analytics.findings import CheckReport, Finding
 from droid_analytics.gripper import GripperEvent, gripper_events, gripper_steps
 from droid_analytics.idle import idle_ranges, moving_ranges, openpi_keep_ranges
 from droid_analytics.idle_rules import idle_rule
-from droid_analytics.ranking import auroc
+from droid_analytics.separation import auroc
 from droid_analytics.smoothness import jerk, log_dimensionless_jerk, spectral_arc_length
 from droid_analytics.spectra import (
     Oscillation,

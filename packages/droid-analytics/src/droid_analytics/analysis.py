@@ -16,7 +16,8 @@ from droid_analytics.checks import Progress, sample_of
 from droid_analytics.findings import MOTION_CHECKS, Finding
 from droid_analytics.gripper import EVENT_THRESHOLD
 from droid_analytics.measures import MEASURES
-from droid_analytics.ranking import Separation, rank_episodes, separate
+from droid_analytics.ranking import rank_episodes
+from droid_analytics.separation import Separation, separate
 from droid_analytics.survey import Survey, survey_dataset
 
 TABLE_VERSION = 1

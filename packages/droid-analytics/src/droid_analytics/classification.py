@@ -4,16 +4,31 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 from scipy import stats
 from sklearn import metrics
 
-from droid_analytics import auroc
+from droid_analytics.separation import auroc
 
+_SHORTCUT = "score_from_"
 _RESAMPLES = 500
 _FEWEST_GROUPS = 5
 _CALIBRATION_BINS = 10
 _CURVE_POINTS = 200
 _Z = stats.norm.ppf(0.975)
+
+
+def assess_table(table: pa.Table, seed: int = 0) -> dict[str, Any]:
+    """Counts and `results` for a scores.parquet. Only episodes of known outcome that were not trained on are judged."""
+    trained_on = table["trained_on"].to_numpy()
+    fair = table.filter(~trained_on & table["succeeded"].is_valid().to_numpy())
+    succeeded, results = fair["succeeded"].to_numpy().astype(bool), None
+    if len(np.unique(succeeded)) == 2:
+        shortcuts = {name.removeprefix(_SHORTCUT): name for name in table.column_names if name.startswith(_SHORTCUT)}
+        scores = {name: fair[column].to_numpy() for name, column in ({"classifier": "score"} | shortcuts).items()}
+        results = assess_scores(scores, succeeded, fair["group"].to_numpy(), seed)
+    counts = {"episodes": len(table), "episodes_seen_in_training": int(trained_on.sum())}
+    return counts | {"successes": int(succeeded.sum()), "failures": int((~succeeded).sum()), "results": results}
 
 
 def assess_scores(

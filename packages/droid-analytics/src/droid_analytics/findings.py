@@ -70,7 +70,3 @@ class CheckReport:
                 for finding in group
             ],
         }
-
-
-def plural(count: int, noun: str) -> str:
-    return f"{count:,} {noun}" if count == 1 else f"{count:,} {noun}s"

@@ -98,7 +98,7 @@ def find_roles(dataset: Dataset) -> Roles:
         if dataset.features[key].size > MAX_DIMENSIONS:
             continue
         signal, labels, is_action = profile.signal(key), dimension_labels(dataset, key), key in profile.actions
-        declared = range(len(labels)) if signal.kind == "gripper_position" else signal.gripper
+        declared = signal.grippers(len(labels))
         # A name is enough to tell a gripper from the arm, though not which way it closes.
         named = [
             at for at, label in enumerate(labels) if signal.kind == "unknown" and "grip" in f"{key} {label}".lower()
@@ -107,9 +107,9 @@ def find_roles(dataset: Dataset) -> Roles:
         grippers += [_gripper(dataset, key, at, labels[at], is_action, bool(declared)) for at in fingers]
         arm = tuple(at for at in range(len(labels)) if at not in fingers)
         if arm and signal.kind != "gripper_velocity":
-            units = tuple(signal.unit_of(at) if signal.unit else "" for at in arm)
+            units = tuple(map(signal.unit_of, arm))
             wraps = tuple(arm.index(at) for at in signal.wraps if at in arm)
-            period = 360.0 if wraps and units[wraps[0]] == "deg" else 2 * math.pi
+            period = signal.period_of(arm[wraps[0]]) if wraps else math.tau
             names = tuple(labels[at] for at in arm)
             channels[key] = Channel(key, signal.kind, is_action, arm, names, units, wraps, period, signal.target_of)
 

@@ -1,7 +1,8 @@
 """Read, stream and write LeRobot datasets by byte range."""
 
-import importlib
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
+
+from droid_data.lazy import lazy_exports
 
 if TYPE_CHECKING:
     from droid_data.dataset import Dataset as Dataset
@@ -22,7 +23,6 @@ if TYPE_CHECKING:
     from droid_data.stream import mix as mix
     from droid_data.writer import DatasetWriter as DatasetWriter
 
-# Loaded on first use, so that a command can import the errors and still answer --help at once.
 _EXPORTS = {
     "dataset": ["Dataset", "open_dataset"],
     "episode": ["Episode"],
@@ -35,10 +35,4 @@ _EXPORTS = {
     "writer": ["DatasetWriter"],
 }
 __all__ = [name for names in _EXPORTS.values() for name in names]
-
-
-def __getattr__(name: str) -> Any:
-    for module, names in _EXPORTS.items():
-        if name in names:
-            return getattr(importlib.import_module(f"droid_data.{module}"), name)
-    raise AttributeError(f"module 'droid_data' has no attribute {name!r}")
+__getattr__ = lazy_exports(__name__, _EXPORTS)

@@ -39,9 +39,9 @@ def open_dataset(
 ) -> "Dataset":
     """Open a folder, `owner/name[/subfolder][@revision]` on the Hub, or an fsspec URL. Only metadata is read."""
     declared = profile if profile is None or isinstance(profile, Profile) else load_profile(os.fspath(profile))
-    roots = root_stores(open_store(source, token))
+    roots = root_stores(store := open_store(source, token))
     if len(roots) > 1:
-        raise UnknownKeyError(f"{source} holds {len(roots)} datasets", (root.source for root in roots))
+        raise UnknownKeyError(f"{store.source} holds {len(roots)} datasets", (root.source for root in roots))
     return Dataset(roots[0], declared, video_backend)
 
 

@@ -13,6 +13,8 @@ import numpy as np
 from droid_data.errors import CorruptDataError, DataError
 
 VERSIONS = ("v2.0", "v2.1", "v3.0")
+BOOKKEEPING = {"timestamp": "float32"} | dict.fromkeys(("frame_index", "episode_index", "index", "task_index"), "int64")
+"""The columns that say where a frame is, with their types. A writer fills them in."""
 
 
 @dataclass(frozen=True)

@@ -36,7 +36,7 @@ def save_keep(path: str | Path, ranges: Mapping[Dataset, Mapping[int, Iterable[S
     """Write keep.json. Each dataset is known by its fingerprint, so the file also fits a copy of it."""
     datasets = [
         {
-            "name": dataset.source.rpartition("/")[2],
+            "name": _name(dataset),
             "fingerprint": dataset.fingerprint,
             "episodes": {
                 int(index): [[int(start), int(stop)] for start, stop in kept] for index, kept in episodes.items()
@@ -67,11 +67,21 @@ def _range(start: int, stop: int) -> tuple[int, int]:
 def _ours(document: dict[str, Any], dataset: Dataset) -> dict[Any, Any]:
     if document["version"] != KEEP_VERSION:
         raise ValueError(f"its version is {document['version']!r}, and this release reads version {KEEP_VERSION}")
-    for entry in document["datasets"]:
-        if entry["fingerprint"] == dataset.fingerprint:
-            return entry["episodes"]
-    names = ", ".join(entry["name"] for entry in document["datasets"])
-    raise ValueError(f"it was made for other data ({names}) than {dataset.source}, or the dataset has changed since")
+    alike = [entry for entry in document["datasets"] if entry["fingerprint"] == dataset.fingerprint]
+    if not alike:
+        names = ", ".join(entry["name"] for entry in document["datasets"])
+        raise ValueError(
+            f"it was made for other data ({names}) than {dataset.source}, or the dataset has changed since"
+        )
+    # Recordings of one task with a fixed episode length share a fingerprint.
+    named = alike if len(alike) == 1 else [entry for entry in alike if entry["name"] == _name(dataset)]
+    if len(named) != 1:
+        raise ValueError(f"{len(alike)} of its datasets could be {dataset.source}; analyse that one by itself")
+    return named[0]["episodes"]
+
+
+def _name(dataset: Dataset) -> str:
+    return dataset.source.rpartition("/")[2]
 
 
 def _published(document: dict[str, Any], dataset: Dataset) -> dict[Any, Any]:

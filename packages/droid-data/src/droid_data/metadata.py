@@ -11,6 +11,7 @@ from droid_data.episode_table import EpisodeTable
 from droid_data.errors import CorruptDataError, MissingFileError
 from droid_data.info import Info
 from droid_data.parquet import ParquetFile
+from droid_data.statistics import pool_moments
 from droid_data.stores import Store
 from droid_data.workers import parallel_map
 
@@ -104,9 +105,7 @@ def _merge_episodes(episodes: list[Stats]) -> Stats:
             name: np.stack([each[key][name] for each in episodes]) for name in ("min", "max", "mean", "std", "count")
         }
         counts = parts["count"].reshape(len(episodes))
-        mean = np.average(parts["mean"], axis=0, weights=counts)
-        variance = np.average(parts["std"] ** 2 + (parts["mean"] - mean) ** 2, axis=0, weights=counts)
-        merged[key] = {"min": parts["min"].min(0), "max": parts["max"].max(0), "mean": mean, "std": np.sqrt(variance)}
+        merged[key] = pool_moments(parts, counts)
         merged[key]["count"] = counts.sum(keepdims=True)
     return merged
 

@@ -46,7 +46,15 @@ class Signal:
     high: tuple[float, ...] = ()
 
     def unit_of(self, dimension: int) -> str:
-        return self.unit if isinstance(self.unit, str) else self.unit[dimension]
+        return self.unit if isinstance(self.unit, str) else self.unit[dimension] if self.unit else ""
+
+    def period_of(self, dimension: int) -> float:
+        """A full turn for an angle that wraps, else 0."""
+        return (360.0 if self.unit_of(dimension) == "deg" else math.tau) if dimension in self.wraps else 0.0
+
+    def grippers(self, size: int) -> tuple[int, ...]:
+        """Which of a feature's `size` dimensions are a gripper's position."""
+        return tuple(range(size)) if self.kind == "gripper_position" else self.gripper
 
 
 @dataclass(frozen=True)

@@ -164,3 +164,10 @@ class Statistics:
         # Every second value of the sorted level moves up at twice the weight; a coin keeps the errors from adding up.
         self._coin = self._coin or np.random.default_rng(0)
         self._hold(level + 1, np.sort(values[:, :paired], axis=1)[:, self._coin.integers(2) :: 2].copy())
+
+
+def pool_moments(groups: Mapping[str, np.ndarray], counts: ArrayLike) -> Summary:
+    """The min, max, mean and std of several groups' rows together. Each entry has one group a row."""
+    mean = np.average(groups["mean"], 0, np.asarray(counts))
+    variance = np.average(groups["std"] ** 2 + (groups["mean"] - mean) ** 2, 0, np.asarray(counts))
+    return {"min": groups["min"].min(0), "max": groups["max"].max(0), "mean": mean, "std": np.sqrt(variance)}

@@ -5,6 +5,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from droid_deploy.spec import wrap
+
 DEFAULT_M = 0.1
 
 
@@ -56,14 +58,12 @@ class TemporalEnsembler:
     def _blend(self, votes: np.ndarray, weights: np.ndarray) -> np.ndarray:
         action = weights @ votes
         centre = votes[weights.argmax(), self._angles]
-        action[self._angles] = self._wrap(centre + weights @ self._wrap(votes[:, self._angles] - centre))
+        offsets = wrap(votes[:, self._angles] - centre, self._periods)
+        action[self._angles] = wrap(centre + weights @ offsets, self._periods)
         for dimension in self._grippers:
             order = np.argsort(votes[:, dimension])
             action[dimension] = votes[order[np.searchsorted(weights[order].cumsum(), 0.5)], dimension]
         return action
-
-    def _wrap(self, angles: np.ndarray) -> np.ndarray:
-        return angles - self._periods * np.round(angles / self._periods)
 
 
 def ensemble_episode(chunks: np.ndarray, ensembler: TemporalEnsembler) -> np.ndarray:

@@ -1,7 +1,8 @@
 """Train policies on streamed LeRobot datasets, and load them again."""
 
-import importlib
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
+
+from droid_data.lazy import lazy_exports
 
 from droid_policy.config import Runtime, TrainConfig
 
@@ -22,20 +23,12 @@ __all__ = [
     "load_policy",
     "train",
 ]
-
-# Imported on first use, so that a command's --help does not wait for torch.
-_MODULES = {
-    "Checkpoint": "checkpoint",
-    "load_checkpoint": "checkpoint",
-    "Policy": "policy",
-    "load_policy": "policy",
-    "Classifier": "success.classifier",
-    "load_classifier": "success.classifier",
-    "train": "training.run",
-}
-
-
-def __getattr__(name: str) -> Any:
-    if name not in _MODULES:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(importlib.import_module(f"{__name__}.{_MODULES[name]}"), name)
+__getattr__ = lazy_exports(
+    __name__,
+    {
+        "checkpoint": ["Checkpoint", "load_checkpoint"],
+        "policy": ["Policy", "load_policy"],
+        "success.classifier": ["Classifier", "load_classifier"],
+        "training.run": ["train"],
+    },
+)

@@ -1,8 +1,10 @@
 """Random changes to training samples, made on the device, with a separate draw for each sample."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import torch
+from droid_data import Profile
 from torch import Tensor
 
 _TINT = 0.25  # of the change in brightness: an instruction may name a colour, so hues must survive
@@ -35,6 +37,12 @@ class Augmentation:
         if self.state_dropout:
             features = features * (torch.rand_like(features[:, :1]) >= self.state_dropout)
         return features
+
+
+def draw_instructions(profile: Profile, tasks: Iterable[str], training: bool) -> list[str]:
+    """One of each task's paraphrases: any in training, else the first."""
+    wordings = (profile.paraphrases(task) or [""] for task in tasks)
+    return [choices[int(torch.randint(len(choices), ())) if training else 0] for choices in wordings]
 
 
 def random_shift(pixels: Tensor, down: int, across: int) -> Tensor:

@@ -7,37 +7,16 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from droid_data import Dataset, Profile, open_dataset
 from droid_data.errors import CorruptDataError, MissingFileError, UsageError
 
 from droid_policy.config import TrainConfig
 from droid_policy.recipe import Model
 from droid_policy.registry import find_recipe
 from droid_policy.settings import Settings
+from droid_policy.sources import SourceRecord
 
 CHECKPOINT_NAME = "checkpoint.pt"
 FORMAT, VERSION = "droid-policy", 1
-
-
-@dataclass(frozen=True)
-class SourceRecord:
-    """One dataset of a run, and how its episodes were split."""
-
-    source: str
-    commit: str | None
-    fingerprint: str
-    profile: dict[str, Any]
-    weight: float | None
-    training: list[int]
-    held_out: list[int]
-
-    def open(self) -> Dataset:
-        """The dataset as it was in training: at the same commit, or an error if its episodes have changed."""
-        source = f"{self.source.partition('@')[0]}@{self.commit}" if self.commit else self.source
-        dataset = open_dataset(source, profile=Profile.from_json(self.profile))
-        if dataset.fingerprint != self.fingerprint:
-            raise UsageError(f"{self.source} has changed since training, so the run's split no longer describes it")
-        return dataset
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,6 @@ from droid_data.errors import UnknownKeyError, UsageError
 from droid_data.video import Fit
 
 from droid_policy.checkpoint import Checkpoint, load_checkpoint
-from droid_policy.chunking.choices import check_dataset
 from droid_policy.chunking.model import ChunkingModel
 from droid_policy.hardware import choose_device
 from droid_policy.lerobot_act import find_lerobot_folder, load_lerobot_act
@@ -35,7 +34,7 @@ class Policy:
 
     def check_dataset(self, dataset: Dataset) -> None:
         """Raise unless the dataset has the policy's features, in the same sizes and units and at the same rate."""
-        check_dataset(self.model.spec, dataset)
+        self.model.spec.check_dataset(dataset)
 
     def predict(self, observation: Mapping[str, Any]) -> np.ndarray:
         """A chunk, (horizon, action size), from arrays of (len(offsets), ...). Cameras are uint8 RGB of any size."""

@@ -15,7 +15,7 @@ from droid_data import open_dataset
 from droid_data.errors import DataError, UsageError
 from droid_data.statistics import QUANTILES
 from droid_data.writer import DatasetWriter, FileLimits, Metadata, VideoEncoder, capture, episode_log, new_info
-from droid_data.writer.encoders import VideoSink
+from droid_data.writer.sink import VideoSink
 from support import SIGNALS, paint, read_ids
 from support.recording import (
     CAMERAS,
@@ -54,7 +54,9 @@ def test_frames_stay_with_their_rows_across_rollovers(tmp_path, monkeypatch, enc
             assert open_dataset(tmp_path).num_episodes == done
     dataset = assert_recorded(tmp_path, lengths, tidy=True)
     for series in ("data", *(f"videos/{camera}" for camera in CAMERAS)):
-        assert 1 < len(list((tmp_path / series).glob("*/*"))) < len(lengths)
+        sizes = [path.stat().st_size for path in (tmp_path / series).glob("*/*")]
+        # How well these pictures compress depends on the encoder's version.
+        assert len(sizes) < len(lengths) and (len(sizes) > 1 or sizes[0] < SMALL_FILES.file_bytes(series))
     assert dataset.episodes.ids == [f"take {episode}" for episode in range(len(lengths))]
 
 

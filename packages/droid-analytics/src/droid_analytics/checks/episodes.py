@@ -6,8 +6,9 @@ from collections.abc import Iterator
 
 import numpy as np
 from droid_data import Dataset
+from droid_data.commands.text import plural
 
-from droid_analytics.findings import Finding, plural
+from droid_analytics.findings import Finding
 
 _SHORT_SECONDS = 1.0
 _LONG_DEVIATIONS = 4.0

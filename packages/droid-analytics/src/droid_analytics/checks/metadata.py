@@ -2,19 +2,19 @@
 
 import re
 import string
-from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 from droid_data import Dataset
+from droid_data.commands.text import plural
 from droid_data.errors import AccessError, DataError
 from droid_data.parquet import ParquetFile
 from droid_data.rows import DERIVED
 from droid_data.workers import parallel_map
 
-from droid_analytics.findings import Finding, plural
+from droid_analytics.findings import Finding
 
 _PLACEHOLDERS = {
     "v3": {"chunk_index", "file_index", "video_key"},
@@ -115,7 +115,7 @@ def check_data_files(dataset: Dataset, rows: np.ndarray) -> Iterator[Finding]:
         return findings
 
     found = parallel_map(look, np.unique(which[rows]).tolist(), dataset.store.connections)
-    yield from Counter(finding for findings in found for finding in findings)
+    yield from dict.fromkeys(finding for findings in found for finding in findings)
 
 
 def _check_schema(dataset: Dataset, schema: pa.Schema) -> Iterator[Finding]:

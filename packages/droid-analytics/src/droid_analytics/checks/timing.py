@@ -2,10 +2,10 @@
 
 import numpy as np
 from droid_data import Dataset
+from droid_data.commands.text import plural
 from droid_data.errors import DataError
 
 from droid_analytics.arrays import steps
-from droid_analytics.findings import plural
 from droid_analytics.recording import Recording
 
 TIMING_KEYS = ("timestamp", "frame_index")

@@ -48,10 +48,9 @@ class ValueCheck:
         for key, statistics in self.statistics().items():
             q01, q05, q95, q99 = statistics.quantiles([0.01, 0.05, 0.95, 0.99])
             findings += self._out_of_range(key)
-            if key in self._dataset.profile.signals:
-                findings += self._dead(key, statistics, q05, q95)
-                findings += self._wild(key, q01, q99)
-                findings += self._shifted(key, statistics)
+            findings += self._dead(key, statistics, q05, q95)
+            findings += self._wild(key, q01, q99)
+            findings += self._shifted(key, statistics)
         return self._findings + findings
 
     def _flush(self) -> None:

@@ -6,11 +6,12 @@ from collections.abc import Collection, Iterator
 
 import numpy as np
 from droid_data import Dataset
+from droid_data.commands.text import plural
 from droid_data.episode_table import VideoSpan
 from droid_data.errors import AccessError, DataError
 from droid_data.workers import parallel_map
 
-from droid_analytics.findings import Finding, Severity, plural
+from droid_analytics.findings import Finding, Severity
 
 _CODEC_NAMES = {"libsvtav1": "av1", "libaom-av1": "av1", "libdav1d": "av1", "libx264": "h264", "avc1": "h264"}
 _CODEC_NAMES |= {"libx265": "hevc", "h265": "hevc", "mp4v": "mpeg4"}

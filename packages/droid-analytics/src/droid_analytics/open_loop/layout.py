@@ -55,14 +55,13 @@ def describe_features(dataset: Dataset, keys: Sequence[str]) -> Layout:
     for key in keys:
         signal = dataset.profile.signal(key)
         for at, label in enumerate(dimension_labels(dataset, key)):
-            unit = signal.unit_of(at) if signal.unit else ""
-            period = (360.0 if unit == "deg" else math.tau) if at in signal.wraps else 0.0
+            unit, period = signal.unit_of(at), signal.period_of(at)
             if at in signal.gripper and signal.kind != "gripper_position":
                 part = "gripper"
             elif signal.kind.startswith("cartesian"):
                 part = "xyz" if at < 3 else "rotation"
             else:
                 part = unit if isinstance(signal.unit, tuple) else ""
-            gripper = at in signal.gripper or signal.kind == "gripper_position"
+            gripper = at in signal.grippers(dataset.features[key].size)
             dimensions.append(Dimension(key, at, label, unit, period, gripper, f"{key} {part}".strip()))
     return Layout(tuple(dimensions))

@@ -2,6 +2,5 @@
 
 from droid_analytics.report.dataset_page import ANALYSIS_FILES, write_analysis
 from droid_analytics.report.episode_page import write_episode_page
-from droid_analytics.report.output import claim_folder
 
-__all__ = ["ANALYSIS_FILES", "claim_folder", "write_analysis", "write_episode_page"]
+__all__ = ["ANALYSIS_FILES", "write_analysis", "write_episode_page"]

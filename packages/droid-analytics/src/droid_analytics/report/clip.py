@@ -1,13 +1,13 @@
 """An episode's cameras side by side, as H.264 that browsers play."""
 
+import itertools
 from collections.abc import Sequence
-from fractions import Fraction
 from pathlib import Path
 
-import av
 import numpy as np
 from droid_data import Episode
 from droid_data.workers import prefetch_map
+from droid_data.writer.preview import write_preview
 
 _HEIGHT, _MAX_WIDTH = 240, 1920
 _CHUNK_FRAMES = 64
@@ -34,23 +34,5 @@ def write_clip(episode: Episode, cameras: Sequence[str], path: Path) -> None:
         positions = range(start, min(start + _CHUNK_FRAMES, len(episode)))
         return np.concatenate([pictures(episode, camera, positions, height) for camera in cameras], axis=2)
 
-    with av.open(str(path), "w", options={"movflags": "faststart"}) as container:
-        rate = Fraction(episode.dataset.fps).limit_denominator(1001)
-        stream = container.add_stream("libx264", rate, {"crf": "23", "preset": "veryfast"})
-        assert isinstance(stream, av.VideoStream)
-        stream.pix_fmt, stream.codec_context.colorspace, stream.codec_context.color_range = (
-            "yuv420p",
-            6,
-            1,
-        )  # BT.601, limited
-        scaler = av.video.reformatter.VideoReformatter()
-        for number, chunk in enumerate(prefetch_map(decode, range(0, len(episode), _CHUNK_FRAMES), 2)):
-            if number == 0:
-                stream.height, stream.width = chunk.shape[1:3]
-            for picture in chunk:
-                container.mux(
-                    stream.encode(
-                        scaler.reformat(av.VideoFrame.from_ndarray(picture, format="rgb24"), format="yuv420p")
-                    )
-                )
-        container.mux(stream.encode())
+    chunks = prefetch_map(decode, range(0, len(episode), _CHUNK_FRAMES), 2)
+    write_preview(path, itertools.chain.from_iterable(chunks), episode.dataset.fps)

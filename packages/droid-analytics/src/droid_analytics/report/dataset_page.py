@@ -7,12 +7,13 @@ from typing import Any
 import numpy as np
 import pyarrow.parquet as pq
 from droid_data import save_keep
+from droid_data.commands.folders import claim_folder
 
 from droid_analytics.analysis import Analysis
 from droid_analytics.checks.episodes import instructions
 from droid_analytics.measures import MEASURES, measure_units
 from droid_analytics.report import dataset_plots
-from droid_analytics.report.output import claim_folder, data_url, plot_style, render
+from droid_analytics.report.output import data_url, plot_style, render
 from droid_analytics.roles import dimension_labels
 
 ANALYSIS_FILES = ("index.html", "episodes.parquet", "keep.json")

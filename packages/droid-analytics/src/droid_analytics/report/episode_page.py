@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 from droid_data import Episode
+from droid_data.commands.folders import claim_folder
 from droid_data.errors import AccessError, CorruptDataError, DataError
 from matplotlib.figure import Figure
 
@@ -20,7 +21,7 @@ from droid_analytics.measures import MEASURES, measure_episode, measure_units
 from droid_analytics.recording import Recording
 from droid_analytics.report import episode_plots
 from droid_analytics.report.clip import pictures, write_clip
-from droid_analytics.report.output import claim_folder, plot_style, render
+from droid_analytics.report.output import plot_style, render
 from droid_analytics.roles import Channel, Roles, find_roles
 from droid_analytics.survey import survey_keys
 

@@ -1,15 +1,13 @@
-"""What every page needs: a folder to go in, a template, and figures in one style."""
+"""What every page needs: a template, and figures in one style."""
 
 import base64
 import io
-from collections.abc import Iterable
 from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any
 
 import jinja2
 import matplotlib
-from droid_data.errors import UsageError
 from matplotlib.figure import Figure
 
 _TEMPLATES = jinja2.Environment(
@@ -33,17 +31,6 @@ _STYLE: Any = {
     "legend.fontsize": 8,
     "lines.linewidth": 1.2,
 }
-
-
-def claim_folder(folder: Path, patterns: Iterable[str], overwrite: bool) -> Path:
-    """Make the folder. Files in it that match `patterns` are an error, unless they may be overwritten."""
-    folder = folder.expanduser()
-    if folder.exists() and not folder.is_dir():
-        raise UsageError(f"{folder} is a file; name a folder to write into")
-    if not overwrite and (taken := [path.name for pattern in patterns for path in folder.glob(pattern)]):
-        raise UsageError(f"{folder} already holds {taken[0]}; name another folder, or pass --overwrite")
-    folder.mkdir(parents=True, exist_ok=True)
-    return folder
 
 
 def render(template: str, path: Path, **values: Any) -> None:

@@ -8,8 +8,8 @@ import numpy as np
 import torch
 
 from droid_data.errors import UsageError
+from droid_data.info import BOOKKEEPING
 from droid_data.writer import DatasetWriter
-from droid_data.writer.features import BOOKKEEPING
 
 
 def to_value(value: Any) -> Any:

@@ -10,10 +10,9 @@ from torch.utils.data import get_worker_info
 from droid_data.dataset import Dataset
 from droid_data.depth import UNITS_PER_METRE
 from droid_data.errors import UnknownKeyError, UsageError
-from droid_data.info import Feature
+from droid_data.info import BOOKKEEPING, Feature
 from droid_data.lerobot.handover import Parcel
 from droid_data.video import Scaling
-from droid_data.writer.features import BOOKKEEPING
 
 Item = dict[str, Any]
 Transform = Callable[[torch.Tensor], torch.Tensor]

@@ -13,7 +13,7 @@ import numpy as np
 import torch
 
 from droid_data.errors import UnknownKeyError, UsageError
-from droid_data.info import parse_feature
+from droid_data.info import BOOKKEEPING, parse_feature
 from droid_data.lerobot.dataset import LeRobotDataset
 from droid_data.lerobot.indexed import checked_index
 from droid_data.lerobot.items import Item, Transform
@@ -21,7 +21,6 @@ from droid_data.lerobot.location import Root, lerobot_home
 from droid_data.lerobot.metadata import LeRobotDatasetMetadata
 from droid_data.metadata import Stats
 from droid_data.statistics import QUANTILES, Statistics
-from droid_data.writer.features import BOOKKEEPING
 
 if TYPE_CHECKING:
     import datasets

@@ -12,8 +12,9 @@ from torch.utils.data import IterableDataset, get_worker_info
 from droid_data.dataset import Dataset
 from droid_data.errors import UnknownKeyError, UsageError
 from droid_data.lerobot.items import Item, ItemSpec, Transform, check_transform, for_backend, selected_rows
-from droid_data.lerobot.location import Relocated, Root
+from droid_data.lerobot.location import Root
 from droid_data.lerobot.metadata import LeRobotDatasetMetadata
+from droid_data.lerobot.relocated import Relocated
 from droid_data.lerobot.sharding import Deck, check_rank, deal, split
 from droid_data.lerobot.streamed import StreamedReader
 from droid_data.stores import open_store

@@ -12,10 +12,15 @@ class Store(ABC):
     """Paths are relative to the root and use forward slashes. A store can be pickled and used from many threads."""
 
     source: str
-    """The SOURCE that opens this root."""
+    """This root's SOURCE as messages, checkpoints and reports give it: with no password."""
     commit: str | None = None
     connections = 1
     """How many reads are worth having under way at once."""
+
+    @property
+    def address(self) -> str:
+        """The SOURCE that opens this root."""
+        return self.source
 
     @abstractmethod
     def read_some(self, path: str, start: int, stop: int | None) -> tuple[bytes, int]:

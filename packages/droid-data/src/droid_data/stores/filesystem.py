@@ -1,5 +1,6 @@
 """A dataset behind an fsspec URL, such as s3:// or gs://."""
 
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -10,23 +11,30 @@ from droid_data.errors import AccessError, DataError, UsageError
 from droid_data.memo import Memo
 from droid_data.stores.base import Store, inside_root, join
 
+_PASSWORD = re.compile(r"(://[^/:@]*):[^/]*@")
+
 
 class FilesystemStore(Store):
     connections = 16
 
     def __init__(self, url: str) -> None:
-        self.source = url.rstrip("/")
+        self._url = url.rstrip("/")
+        self.source = _PASSWORD.sub(r"\1@", self._url)
         self._sizes: Memo[int] = Memo(20_000)
         try:
-            self._root: str = fsspec.url_to_fs(self.source)[1].rstrip("/")
+            self._root: str = fsspec.url_to_fs(self._url)[1].rstrip("/")
         except (ImportError, ValueError) as error:
-            raise UsageError(f"cannot open {url}: {error}") from error
+            raise UsageError(f"cannot open {self.source}: {error}") from error
+
+    @property
+    def address(self) -> str:
+        return self._url
 
     @contextmanager
     def _filesystem(self, path: str) -> Iterator[tuple[Any, str]]:
         try:
             # Asked for each time: fsspec keeps one instance a process, and an inherited one fails after a fork.
-            yield fsspec.url_to_fs(self.source)[0], join(self._root, inside_root(path))
+            yield fsspec.url_to_fs(self._url)[0], join(self._root, inside_root(path))
         except DataError:
             raise
         except FileNotFoundError:
@@ -52,4 +60,4 @@ class FilesystemStore(Store):
         return tuple(sorted(name[len(self._root) + 1 :] for name in names))
 
     def child(self, folder: str) -> Store:
-        return FilesystemStore(join(self.source, folder))
+        return FilesystemStore(join(self._url, folder))

@@ -118,9 +118,8 @@ class HubRepository:
         if self.offline and (known := self._cache.get(key)):
             return known.decode()
         url = f"{self.endpoint}/api/datasets/{self.name}/revision/{quote(revision, safe='')}?expand=sha"
-        commit: str = self._get_json(url, f"{self.name}@{revision} at {self.endpoint}", _FIRST_CONTACT_PATIENCE_S)[0][
-            "sha"
-        ]
+        about, _ = self._get_json(url, f"{self.name}@{revision} at {self.endpoint}", _FIRST_CONTACT_PATIENCE_S)
+        commit: str = about["sha"]
         self._cache.put(key, commit.encode())
         return commit
 

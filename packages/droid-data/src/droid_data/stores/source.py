@@ -62,7 +62,7 @@ def _open_hub(text: str, token: str | bool | None, bucket: bool = False) -> Stor
 
 def find_roots(source: Source, token: str | bool | None = None) -> list[str]:
     """The SOURCE of each LeRobot dataset at or below this one."""
-    return [root.source for root in root_stores(open_store(source, token))]
+    return [root.address for root in root_stores(open_store(source, token))]
 
 
 def root_stores(store: Store) -> list[Store]:

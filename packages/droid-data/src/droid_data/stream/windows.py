@@ -7,7 +7,7 @@ import numpy as np
 
 from droid_data.dataset import Dataset
 from droid_data.errors import UnknownKeyError, UsageError
-from droid_data.info import Feature
+from droid_data.info import BOOKKEEPING, Feature
 from droid_data.rows import DERIVED
 from droid_data.stream.options import StreamOptions
 from droid_data.video import Scaling
@@ -82,7 +82,7 @@ def _feature(dataset: Dataset, name: str, must_be_camera: bool) -> Feature:
     if name in dataset.features:
         return dataset.features[name]
     if name in DERIVED:
-        return Feature(name, "float32" if name == "timestamp" else "int64", (1,))
+        return Feature(name, BOOKKEEPING[name], (1,))
     raise UnknownKeyError(f"{dataset.source} has no feature {name!r}", dataset.features)
 
 

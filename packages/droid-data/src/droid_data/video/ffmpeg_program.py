@@ -71,17 +71,8 @@ def _run(clip: Clip, path: Path, stretches: list[np.ndarray], size: tuple[int, i
     # Frames are picked by their exact timestamps, so a seek that lands elsewhere gives an error and no neighbour.
     select = "+".join(f"between(pts,{track.ticks[each[0]]},{track.ticks[each[-1]]})" for each in stretches)
     scale = "extractplanes=y" if depth else f"scale={size[1]}:{size[0]}:flags={FILTER.lower()}"
-    command = [
-        find_program(),
-        "-nostdin",
-        "-v",
-        "error",
-        "-threads",
-        "1",
-        "-copyts",
-        "-noautorotate",
-        "-noaccurate_seek",
-    ]
+    command = [find_program(), "-nostdin", "-v", "error", "-threads", "1"]
+    command += ["-copyts", "-noautorotate", "-noaccurate_seek"]
     command += ["-seek_timestamp", "1", "-ss", f"{seek:.6f}", "-f", "mp4", "-i", str(path), "-filter_threads", "1"]
     command += ["-vf", f"select='{select}',{scale}", "-fps_mode", "passthrough", "-frames:v", str(len(packets))]
     command += ["-f", "rawvideo", "-pix_fmt", "gray12le" if depth else "rgb24", "-"]

@@ -1,8 +1,8 @@
 """Writing LeRobot v3.0 datasets: recording, copying and uploading."""
 
-import importlib
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
+from droid_data.lazy import lazy_exports
 from droid_data.writer.encoders import DepthEncoder, VideoEncoder
 from droid_data.writer.layout import FileLimits
 from droid_data.writer.metadata import Metadata, new_info
@@ -22,10 +22,5 @@ __all__ = [
     "new_info",
     "push_dataset",
 ]
-
-
-def __getattr__(name: str) -> Any:
-    """These two load the Hub's client, which recording has no use for."""
-    if module := {"copy_dataset": "copying", "push_dataset": "upload"}.get(name):
-        return getattr(importlib.import_module(f"{__name__}.{module}"), name)
-    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+# These two load the Hub's client, which recording has no use for.
+__getattr__ = lazy_exports(__name__, {"copying": ["copy_dataset"], "upload": ["push_dataset"]})

@@ -5,7 +5,6 @@ from __future__ import annotations
 import contextlib
 import dataclasses
 import functools
-import io
 import mmap
 import sys
 from collections.abc import Iterator
@@ -24,10 +23,11 @@ from droid_data.stores import Store
 from droid_data.stores.folder import FolderStore
 from droid_data.video import Fit
 from droid_data.writer.cameras import describe_camera
-from droid_data.writer.encoders import VideoEncoder, VideoSink, encoder_from_info
+from droid_data.writer.encoders import VideoEncoder, encoder_from_info
 from droid_data.writer.metadata import restore_statistics
 from droid_data.writer.packets import CODECS, PacketRun, cut_run, whole_run
-from droid_data.writer.rows import PixelSampler, pixels_per_frame
+from droid_data.writer.pixels import PixelSampler, pixels_per_frame
+from droid_data.writer.sink import encode_video
 from droid_data.writer.stills import encode_still
 
 _DECODED_BYTES = 32 << 20
@@ -100,14 +100,8 @@ class CameraCopier:
         images = self._images(episode, np.arange(len(episode)), target, pixels)
         if target.encoder is None:
             return CopiedCamera([encode_still(image) for image in images], pixels.statistics(), True)
-        video, (height, width, _) = io.BytesIO(), target.camera.shape
-        sink = VideoSink(video, target.encoder, (height, width), self._dataset.fps)
-        try:
-            for image in images:
-                sink.add(image)
-        finally:
-            sink.finish()
-        return CopiedCamera(whole_run(video.getvalue(), self._dataset.fps), pixels.statistics(), True)
+        video = encode_video(images, target.encoder, target.camera, self._dataset.fps)
+        return CopiedCamera(whole_run(video, self._dataset.fps), pixels.statistics(), True)
 
     def _cut(self, episode: Episode, camera: Feature, encoder: VideoEncoder) -> PacketRun | None:
         dataset, span = self._dataset, self._dataset.episodes.video(episode.row, camera.name)

@@ -11,7 +11,8 @@ from droid_data.depth import DepthScale
 from droid_data.errors import UsageError
 from droid_data.info import Feature, parse_feature
 from droid_data.workers import usable_cores
-from droid_data.writer.encoders import DepthEncoder, VideoEncoder, VideoSink, encoder_from_info
+from droid_data.writer.encoders import DepthEncoder, VideoEncoder, encoder_from_info
+from droid_data.writer.sink import VideoSink
 
 _PIXELS_PER_THREAD = 50_000  # with fewer, a further thread costs more than it gains
 

@@ -14,8 +14,9 @@ import numpy as np
 
 from droid_data.errors import DataError
 from droid_data.info import Feature
-from droid_data.writer.encoders import VideoEncoder, VideoSink
-from droid_data.writer.rows import PixelSampler
+from droid_data.writer.encoders import VideoEncoder
+from droid_data.writer.pixels import PixelSampler
+from droid_data.writer.sink import VideoSink
 from droid_data.writer.stills import encode_still
 
 BACKLOG_BYTES = 128 << 20
@@ -98,12 +99,9 @@ class Capture:
                 self.stills = [encode_still(image) for image in self._images()]
                 self.encoded = len(self.stills)
             else:
-                sink = VideoSink(self.video, self._encoder, (self._shape[0], self._shape[1]), self._fps)
-                try:
+                with VideoSink(self.video, self._encoder, (self._shape[0], self._shape[1]), self._fps) as sink:
                     for image in self._images():
                         sink.add(image)
-                finally:
-                    sink.finish()
                 self.encoded = sink.packets
         except Exception as error:
             self._error = error

@@ -6,7 +6,6 @@ import contextlib
 import dataclasses
 import difflib
 import os
-import shutil
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, cast
@@ -16,24 +15,22 @@ import numpy as np
 from droid_data.dataset import Dataset, open_dataset
 from droid_data.episode import Episode
 from droid_data.errors import CorruptDataError, UnknownKeyError, UsageError
+from droid_data.info import BOOKKEEPING
 from droid_data.stores.folder import FolderStore
 from droid_data.stores.source import Source
 from droid_data.video import Fit, Scaling
 from droid_data.workers import prefetch_map, usable_cores
+from droid_data.writer.bulk import BulkWriter, bulk_writer
 from droid_data.writer.camera_copy import CameraCopier, CopiedCamera, choose_target
 from droid_data.writer.credit import derived_credit
 from droid_data.writer.encoders import VideoEncoder
-from droid_data.writer.features import BOOKKEEPING
-from droid_data.writer.layout import FileLimits, Slot
+from droid_data.writer.layout import FileLimits
 from droid_data.writer.merging import SOURCE_TIME, common_features, extra_columns
 from droid_data.writer.metadata import Metadata, new_info, require_empty
 from droid_data.writer.packets import PacketRun
 from droid_data.writer.rows import EpisodeValues
-from droid_data.writer.series import DataSeries, VideoSeries
-from droid_data.writer.transaction import STAGING, Transaction, lock, recover
 
 _REWRITTEN = ("meta/info.", "meta/stats.", "meta/tasks.", "meta/episodes")
-_ROWS_PER_FILE = 5000
 _TIME_TOLERANCE_S = 1e-3
 
 Cameras = dict[str, CopiedCamera]
@@ -81,11 +78,11 @@ def copy_dataset(
     require_empty(out)
     parts = [_select(source, out) for source in sources]
     job = _Copy([(dataset, rows) for dataset, rows in parts if len(rows)], out, CopyOptions(**options))
-    with _claiming(out), Transaction(out) as transaction:
+    with bulk_writer(job.metadata) as writer:
         for path, content in derived_credit([dataset.store for dataset, _ in job.parts]).files().items():
-            transaction.write(path, content)
+            writer.transaction.write(path, content)
         total = sum(int(dataset.episodes.length[rows].sum()) for dataset, rows in job.parts)
-        with contextlib.closing(job.write(transaction)) as steps:
+        with contextlib.closing(job.write(writer)) as steps:
             for frames in steps:
                 if progress:
                     progress(frames, total)
@@ -99,20 +96,6 @@ def _select(source: Source | Dataset | tuple[Dataset, Iterable[int] | None], out
         raise UsageError(f"{out} is inside the source {dataset.source}; choose a folder outside it")
     rows = np.unique(dataset.episodes.rows_of(episodes))
     return dataset, rows[dataset.episodes.length[rows] > 0]
-
-
-@contextlib.contextmanager
-def _claiming(out: Path) -> Iterator[None]:
-    existed, held = out.exists(), lock(out)
-    try:
-        require_empty(out)
-        recover(out)
-        yield
-    finally:
-        held.release()
-        shutil.rmtree(out / STAGING, ignore_errors=True)
-        if not existed and not any(out.iterdir()):
-            out.rmdir()
 
 
 class _Copy:
@@ -131,10 +114,9 @@ class _Copy:
             for key, entry in info["features"].items()
             if key in first.cameras
         ]
-        self._metadata = Metadata(out, info)
-        self._metadata.episodes.rows_per_file = _ROWS_PER_FILE
-        self._metadata.episodes.column_types = self._extra = extra_columns(datasets)
-        self._features = self._metadata.features
+        self.metadata = Metadata(out, info)
+        self.metadata.episodes.column_types = self._extra = extra_columns(datasets)
+        self._features = self.metadata.features
         self._keys = [key for key, each in self._features.items() if key not in BOOKKEEPING and not each.is_camera]
         if isinstance(options.relabel, Mapping):
             known = {task: None for dataset in datasets for task in dataset.tasks.values()}
@@ -143,22 +125,13 @@ class _Copy:
                 raise UnknownKeyError(f"there is no task {task!r} to relabel", map(repr, close))
         self.report.notes = [note for part in parts for note in _notes(*part, SOURCE_TIME in features)]
 
-    def write(self, transaction: Transaction) -> Generator[int, None, None]:
+    def write(self, writer: BulkWriter) -> Generator[int, None, None]:
         """Yields the frames done after each episode."""
-        metadata, report = self._metadata, self.report
-        data = DataSeries(transaction, metadata.limits, Slot())
-        videos = {
-            key: VideoSeries(transaction, metadata.limits, Slot(), f"videos/{key}", metadata.info["fps"])
-            for key, feature in self._features.items()
-            if feature.dtype == "video"
-        }
+        metadata, report = self.metadata, self.report
 
         def place(read: tuple[Episode, Cameras]) -> tuple[Episode, Cameras, dict[str, float]]:
-            places: dict[str, float] = {}
-            for key, copied in read[1].items():
-                if isinstance(copied.content, PacketRun):
-                    places |= videos[key].append(copied.content)
-            return *read, places
+            runs = {key: each.content for key, each in read[1].items() if isinstance(each.content, PacketRun)}
+            return *read, writer.add_videos(runs)
 
         for dataset, rows in self.parts:
             # One thread writes the videos, in order, while this one works out the statistics.
@@ -167,20 +140,12 @@ class _Copy:
                 contextlib.closing(cast(Generator, prefetch_map(place, read, 1))) as placed,
             ):
                 for episode, cameras, places in placed:
-                    values = self._values(episode, cameras)
-                    places |= data.append(metadata.number(values))
                     report.clips_encoded += sum(each.encoded for each in cameras.values())
                     report.clips_copied += sum(not each.encoded for each in cameras.values())
                     listed = [self._relabel(episode, task) for task in dataset.episodes.tasks[episode.row]]
                     extra = dict.fromkeys(self._extra) | _own_entries(episode, self._extra)
-                    metadata.add_episode(
-                        len(episode), [*listed, *values.tasks], values.statistics, places | extra, transaction
-                    )
+                    writer.add_rows(self._values(episode, cameras), places | extra, listed)
                     yield metadata.num_frames
-        data.end_file()
-        for series in videos.values():
-            series.end_file()
-        metadata.stage(transaction)
         report.episodes, report.frames = metadata.num_episodes, metadata.num_frames
 
     def _read(self, dataset: Dataset, rows: np.ndarray) -> Generator[tuple[Episode, Cameras], None, None]:

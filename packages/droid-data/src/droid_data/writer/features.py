@@ -11,13 +11,10 @@ import numpy as np
 
 from droid_data.depth import depth_unit
 from droid_data.errors import UnknownKeyError, UsageError
-from droid_data.info import Feature, parse_feature
+from droid_data.info import BOOKKEEPING, Feature, parse_feature
 
 Declarations = Mapping[str, Mapping[str, Any]]
 """Features as info.json has them: {name: {"dtype": ..., "shape": ..., "names": ...}}."""
-
-BOOKKEEPING = {"timestamp": "float32"} | dict.fromkeys(("frame_index", "episode_index", "index", "task_index"), "int64")
-"""Columns that the writer fills in."""
 
 _NUMBERS = ("bool", "float16", "float32", "float64", *(f"{u}int{bits}" for u in ("", "u") for bits in (8, 16, 32, 64)))
 DTYPES = ("video", "image", "string", *_NUMBERS)

@@ -11,8 +11,8 @@ import pyarrow as pa
 from droid_data.dataset import Dataset
 from droid_data.depth import DepthScale
 from droid_data.errors import UnknownKeyError, UsageError
-from droid_data.info import Feature
-from droid_data.writer.features import BOOKKEEPING, DTYPES
+from droid_data.info import BOOKKEEPING, Feature
+from droid_data.writer.features import DTYPES
 from droid_data.writer.metadata import OWN_COLUMNS
 
 SOURCE_TIME = "source_timestamp"

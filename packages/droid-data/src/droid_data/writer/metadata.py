@@ -15,14 +15,15 @@ import pyarrow as pa
 
 from droid_data.dataset import Dataset
 from droid_data.errors import UsageError
-from droid_data.info import Feature, parse_feature
+from droid_data.info import BOOKKEEPING, Feature, parse_feature
 from droid_data.statistics import QUANTILES, Statistics, Summary
 from droid_data.stores.folder import FolderStore
 from droid_data.stores.source import INFO_PATH
 from droid_data.writer.episode_log import EpisodeLog
-from droid_data.writer.features import BOOKKEEPING, Declarations, declare
+from droid_data.writer.features import Declarations, declare
 from droid_data.writer.layout import DATA_PATH, VIDEO_PATH, FileLimits
-from droid_data.writer.rows import EpisodeValues, pixels_per_frame, to_table
+from droid_data.writer.pixels import pixels_per_frame
+from droid_data.writer.rows import EpisodeValues, to_table
 from droid_data.writer.series import parquet_bytes
 from droid_data.writer.transaction import STAGING, Transaction
 

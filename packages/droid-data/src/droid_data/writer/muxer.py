@@ -8,8 +8,8 @@ from typing import BinaryIO
 import numpy as np
 
 from droid_data.video.mp4 import Track
-from droid_data.writer.encoders import frame_rate
 from droid_data.writer.packets import PacketRun
+from droid_data.writer.sink import frame_rate
 
 _FILE_TYPE = b"\0\0\0\x18ftypisom\0\0\x02\0isommp41"
 _DATA_START = len(_FILE_TYPE) + 16

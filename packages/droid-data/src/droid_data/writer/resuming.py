@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from droid_data.dataset import Dataset
 from droid_data.errors import UsageError
-from droid_data.info import parse_feature
+from droid_data.info import BOOKKEEPING, parse_feature
 from droid_data.statistics import Statistics
-from droid_data.writer.features import BOOKKEEPING, DTYPES, Declarations, declare
+from droid_data.writer.features import DTYPES, Declarations, declare
 from droid_data.writer.metadata import Metadata
 
 

@@ -10,10 +10,10 @@ import numpy as np
 
 from droid_data.depth import depth_unit
 from droid_data.errors import DataError, UsageError
-from droid_data.info import Feature
+from droid_data.info import BOOKKEEPING, Feature
 from droid_data.writer.capture import Capture, Waiting
 from droid_data.writer.encoders import VideoEncoder
-from droid_data.writer.features import BOOKKEEPING, check_frame
+from droid_data.writer.features import check_frame
 from droid_data.writer.rows import EpisodeValues
 
 

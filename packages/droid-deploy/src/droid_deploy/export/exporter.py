@@ -1,7 +1,6 @@
 """Write a bundle, and keep it only if it does what its checkpoint does."""
 
 import dataclasses
-import json
 import os
 import shutil
 import tempfile
@@ -12,9 +11,10 @@ from typing import Any
 import numpy as np
 
 from droid_deploy.bundle.graphs import Graphs
-from droid_deploy.bundle.manifest import FILES, MODEL, OUTPUT, POLICY, REFERENCE, SOURCES, is_bundle
+from droid_deploy.bundle.manifest import FILES, MODEL, OUTPUT, POLICY, REFERENCE, is_bundle
 from droid_deploy.errors import DeployError
 from droid_deploy.export.material import Sample
+from droid_deploy.export.provenance import write_provenance
 from droid_deploy.export.quantise import quantise
 from droid_deploy.export.subjects import TRUTH, Subject, load_subject
 from droid_deploy.robot import TASK
@@ -109,8 +109,7 @@ def _finish(graphs: Graphs, sample: Sample, subject: Subject) -> None:
     reference: dict[str, Any] = {key: sample[key] for key in (*manifest.inputs, *[TASK] * manifest.reads_text)}
     reference[OUTPUT] = graphs.run(sample)
     np.savez(graphs.folder / REFERENCE, **reference)
-    origin = {"sources": list(map(vars, subject.sources)), "shortcuts": subject.model.describe().get("shortcuts")}
-    (graphs.folder / SOURCES).write_text(json.dumps(origin), encoding="utf-8")
+    write_provenance(graphs.folder, subject.sources, subject.model.describe().get("shortcuts"))
     manifest.save(graphs.folder)
 
 

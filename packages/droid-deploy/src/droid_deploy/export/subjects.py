@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 import torch
-from droid_policy import load_checkpoint, load_classifier, load_policy
-from droid_policy.chunking.choices import check_dataset
+from droid_policy import load_classifier, load_policy
 from droid_policy.chunking.model import TEXT
 from droid_policy.lerobot_act import find_lerobot_folder
+from droid_policy.success.classifier import is_classifier
 
 from droid_deploy.bundle.manifest import CLASSIFIER, MODEL, OUTPUT, POLICY, TEXT_MODEL, TOKENIZER, Manifest
 from droid_deploy.bundle.policy import pick_frames
@@ -35,7 +35,7 @@ class Subject(ABC):
             dataset = materials[0].dataset
             self.spec = dataclasses.replace(self.spec, profile=dataset.profile, fps=dataset.fps)
         for each in materials:
-            check_dataset(self.spec, each.dataset)
+            self.spec.check_dataset(each.dataset)
 
     @abstractmethod
     def samples(self, count: int, *, held_out: bool = False, scaled: bool = False) -> list[Sample]:
@@ -125,10 +125,9 @@ class ClassifierSubject(Subject):
 
 
 def load_subject(run: Path, data: str | None, profile: Path | None) -> Subject:
-    foreign = find_lerobot_folder(run)
-    if profile and not foreign:
+    if profile and not find_lerobot_folder(run):
         raise DeployError("--profile is for a lerobot folder; a run keeps the profile that it was trained with")
-    if not foreign and load_checkpoint(run).config.policy == "success":
+    if is_classifier(run):
         classifier = load_classifier(run)
         return ClassifierSubject(classifier, find_material(classifier.sources, data, None))
     policy = load_policy(run)

@@ -1,11 +1,10 @@
 """From flags and a dataset's profile to a policy's inputs and outputs."""
 
-import dataclasses
-import math
 from collections.abc import Sequence
 
 from droid_data import Dataset
 from droid_data.errors import UnknownKeyError, UsageError
+from droid_data.info import BOOKKEEPING
 
 from droid_policy.chunking.network import Network
 from droid_policy.chunking.spec import PolicySpec
@@ -13,7 +12,6 @@ from droid_policy.config import TrainConfig
 
 EXTERIOR = "exterior"
 _IMAGE_SIDES = (16, 2048)
-_BOOKKEEPING = ("timestamp", "frame_index", "episode_index", "index", "task_index")
 
 
 def choose_spec(dataset: Dataset, config: TrainConfig, network: type[Network]) -> PolicySpec:
@@ -34,23 +32,6 @@ def choose_spec(dataset: Dataset, config: TrainConfig, network: type[Network]) -
     return PolicySpec(profile, dataset.fps, states, actions, sizes, cameras, history, horizon, image_size, config.fit)
 
 
-def check_dataset(spec: PolicySpec, dataset: Dataset) -> None:
-    """Refuse data whose features or rate are not those that the policy was made for."""
-    for key in (*spec.inputs, *spec.actions):
-        if key not in dataset.features:
-            raise UnknownKeyError(f"the policy needs {key}, which {dataset.source} lacks", dataset.features)
-        if key not in spec.sizes:
-            continue
-        if (size := dataset.features[key].size) != spec.sizes[key]:
-            raise UsageError(f"{key} has {size} numbers in {dataset.source}, and {spec.sizes[key]} in the policy")
-        ours, theirs = spec.profile.signal(key), dataset.profile.signal(key)
-        if "unknown" not in (ours.kind, theirs.kind) and dataclasses.astuple(ours)[:2] != (theirs.kind, theirs.unit):
-            meanings = [f"{signal.kind} in {signal.unit or 'no unit'}" for signal in (theirs, ours)]
-            raise UsageError(f"{key} is {meanings[0]} in {dataset.source}, and {meanings[1]} in the policy")
-    if spec.fps and not math.isclose(dataset.fps, spec.fps, rel_tol=0.01):
-        raise UsageError(f"{dataset.source} runs at {dataset.fps:g} fps, and the policy at {spec.fps:g}")
-
-
 def checked_image_size(size: tuple[int, int]) -> tuple[int, int]:
     if not all(_IMAGE_SIDES[0] <= side <= _IMAGE_SIDES[1] for side in size):
         raise UsageError(f"each side of --image-size must be from {_IMAGE_SIDES[0]} to {_IMAGE_SIDES[1]}")
@@ -58,7 +39,7 @@ def checked_image_size(size: tuple[int, int]) -> tuple[int, int]:
 
 
 def numeric_features(dataset: Dataset) -> list[str]:
-    return [key for key, feature in dataset.features.items() if feature.is_numeric and key not in _BOOKKEEPING]
+    return [key for key, feature in dataset.features.items() if feature.is_numeric and key not in BOOKKEEPING]
 
 
 def choose_cameras(dataset: Dataset, names: Sequence[str]) -> dict[str, tuple[str, ...]]:

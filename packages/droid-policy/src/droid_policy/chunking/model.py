@@ -5,9 +5,10 @@ from typing import Any
 
 import numpy as np
 import torch
+from droid_data.commands.text import plural
 from torch import Tensor
 
-from droid_policy.augment import Augmentation
+from droid_policy.augment import Augmentation, draw_instructions
 from droid_policy.chunking.coding import ActionOrigin, Normaliser, StateFeatures
 from droid_policy.chunking.images import scale_images
 from droid_policy.chunking.network import Network, Observation
@@ -42,7 +43,7 @@ class ChunkingModel(Model):
         """What `forward` takes."""
         tensors = {key: self._tensor(key, batch[key]) for key in self.spec.inputs}
         if self.network.reads_text:
-            text = self.network.encode_text([self._instruction(task) for task in batch["task"]])
+            text = self.network.encode_text(draw_instructions(self.spec.profile, batch["task"], self.training))
             tensors |= {TEXT + name: value for name, value in text.items()}
         return tensors
 
@@ -59,9 +60,9 @@ class ChunkingModel(Model):
         states, views = ", ".join(spec.states), ", ".join(" or ".join(views) for views in spec.cameras.values())
         actions = ", ".join(key + " (relative to the state)" * (key in spec.anchors) for key in spec.actions)
         return {
-            "state": f"{states}; {spec.history} frames" if states else "none",
+            "state": f"{states}; {plural(spec.history, 'frame')}" if states else "none",
             "cameras": f"{views}; {spec.image_size[0]}x{spec.image_size[1]}" if views else "none",
-            "action": f"{actions}; {spec.horizon} steps",
+            "action": f"{actions}; {plural(spec.horizon, 'step')}",
         }
 
     def learning_rate_scale(self, parameter: str) -> float:
@@ -73,11 +74,6 @@ class ChunkingModel(Model):
             state = augmentation.state(self.state_normaliser(self.state_features(inputs)), self.state_features.place)
         text = {key.removeprefix(TEXT): value for key, value in inputs.items() if key.startswith(TEXT)}
         return Observation(state, images, text)
-
-    def _instruction(self, task: str) -> str:
-        """One of a task's paraphrases: any in training, else the first."""
-        choices = self.spec.profile.paraphrases(task) or [""]
-        return choices[int(torch.randint(len(choices), ())) if self.training else 0]
 
     def _tensor(self, key: str, values: np.ndarray) -> Tensor:
         if key in self.spec.sizes:

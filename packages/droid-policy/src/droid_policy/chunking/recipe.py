@@ -8,7 +8,7 @@ from typing import Any
 
 from droid_data import Part, Stream, mix
 
-from droid_policy.chunking.choices import check_dataset, choose_spec
+from droid_policy.chunking.choices import choose_spec
 from droid_policy.chunking.coding import StateFeatures
 from droid_policy.chunking.model import ChunkingModel
 from droid_policy.chunking.network import Network
@@ -38,7 +38,7 @@ class ChunkingRecipe(Recipe):
     def create(self, config: TrainConfig, parts: Sequence[Part], scale: Scale) -> ChunkingModel:
         spec = choose_spec(parts[0].dataset, config, self.network)
         for part in parts:
-            check_dataset(spec, part.dataset)
+            spec.check_dataset(part.dataset)
         network = self.network.create(spec, StateFeatures(spec).size, config, scale)
         return ChunkingModel(network, measure_statistics(spec, parts))
 
@@ -62,6 +62,6 @@ class ChunkingRecipe(Recipe):
 
 def _stream(spec: PolicySpec, parts: Sequence[Part], **options: Any) -> Stream:
     for part in parts:
-        check_dataset(spec, part.dataset)
+        spec.check_dataset(part.dataset)
     windows = spec.inputs | {key: list(range(spec.horizon)) for key in spec.actions}
     return mix(parts, windows, image_size=spec.image_size, fit=spec.fit, **options)

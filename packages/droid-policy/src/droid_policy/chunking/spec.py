@@ -5,7 +5,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from droid_data import Profile
+from droid_data import Dataset, Profile
+from droid_data.errors import UnknownKeyError, UsageError
 from droid_data.video import Fit
 
 
@@ -65,19 +66,30 @@ class PolicySpec:
 
     def periods(self, *keys: str) -> tuple[float, ...]:
         """For each dimension of these features, a full turn if it wraps, else 0."""
-        dimensions = [(self.profile.signal(key), at) for key in keys for at in range(self.sizes[key])]
-        return tuple(
-            (360.0 if signal.unit and signal.unit_of(at) == "deg" else math.tau) if at in signal.wraps else 0.0
-            for signal, at in dimensions
-        )
+        return tuple(self.profile.signal(key).period_of(at) for key in keys for at in range(self.sizes[key]))
 
     def grippers(self, key: str) -> tuple[int, ...]:
-        signal = self.profile.signal(key)
-        return tuple(range(self.sizes[key])) if signal.kind == "gripper_position" else signal.gripper
+        return self.profile.signal(key).grippers(self.sizes[key])
 
     def arm_mask(self, *keys: str) -> list[bool]:
         """For each dimension of these features, whether it is anything but a gripper's position."""
         return [at not in self.grippers(key) for key in keys for at in range(self.sizes[key])]
+
+    def check_dataset(self, dataset: Dataset) -> None:
+        """Refuse data whose features or rate are not those that the policy was made for."""
+        for key in (*self.inputs, *self.actions):
+            if key not in dataset.features:
+                raise UnknownKeyError(f"the policy needs {key}, which {dataset.source} lacks", dataset.features)
+            if key not in self.sizes:
+                continue
+            if (size := dataset.features[key].size) != self.sizes[key]:
+                raise UsageError(f"{key} has {size} numbers in {dataset.source}, and {self.sizes[key]} in the policy")
+            ours, theirs = self.profile.signal(key), dataset.profile.signal(key)
+            if "unknown" not in (ours.kind, theirs.kind) and (ours.kind, ours.unit) != (theirs.kind, theirs.unit):
+                meanings = [f"{signal.kind} in {signal.unit or 'no unit'}" for signal in (theirs, ours)]
+                raise UsageError(f"{key} is {meanings[0]} in {dataset.source}, and {meanings[1]} in the policy")
+        if self.fps and not math.isclose(dataset.fps, self.fps, rel_tol=0.01):
+            raise UsageError(f"{dataset.source} runs at {dataset.fps:g} fps, and the policy at {self.fps:g}")
 
     def to_plain(self) -> dict[str, Any]:
         return vars(self) | {"profile": self.profile.to_json()}

@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from droid_data import Part, mix
 from droid_data.errors import CorruptDataError, UsageError
+from droid_data.statistics import pool_moments
 
 from droid_policy.chunking.coding import ActionOrigin, StateFeatures, Wrap
 from droid_policy.chunking.spec import PolicySpec
@@ -74,11 +75,9 @@ def _shipped(parts: Sequence[Part], key: str, size: int) -> dict[str, np.ndarray
         if any(len(values) != size or not np.isfinite(values).all() for values in each):
             return None
         found[name] = np.stack(each)
-    frames = [part.dataset.num_frames for part in parts]
-    mean, low, high = np.average(found["mean"], 0, frames), found["min"].min(0), found["max"].max(0)
-    std = np.sqrt(np.average(found["std"] ** 2 + (found["mean"] - mean) ** 2, 0, frames))
+    pooled = pool_moments(found, [part.dataset.num_frames for part in parts])
     # Sums in float32 leave a constant dimension with a small std that is all error.
-    return {"mean": mean, "std": np.where(low < high, std, 0), "min": low, "max": high}
+    return pooled | {"std": np.where(pooled["min"] < pooled["max"], pooled["std"], 0)}
 
 
 def _range(values: np.ndarray, shipped: dict[str, np.ndarray] | None) -> dict[str, list[float]]:

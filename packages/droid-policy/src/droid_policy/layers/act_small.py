@@ -1,7 +1,6 @@
 """ACT cut down for a CPU: keypoints in place of image tokens, and one query for the whole chunk."""
 
 import math
-import os
 
 import torch
 from torch import Tensor, nn
@@ -11,8 +10,7 @@ from droid_policy.layers.keypoints import Keypoints
 from droid_policy.layers.language import Language
 from droid_policy.layers.transformer import CrossAttention, FeedForward, LayerShape
 
-X = os.environ.get("X", "")
-_KEYPOINTS = 8 if "k8" in X else 16
+_KEYPOINTS = 16
 
 
 class SmallPosterior(nn.Module):

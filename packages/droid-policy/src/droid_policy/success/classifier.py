@@ -3,6 +3,7 @@
 import itertools
 import os
 from collections.abc import Iterable, Iterator
+from pathlib import Path
 
 import torch
 from droid_data import Dataset, Episode
@@ -10,8 +11,8 @@ from droid_data.errors import UsageError
 from droid_data.workers import prefetch_map
 
 from droid_policy.checkpoint import Checkpoint, load_checkpoint
-from droid_policy.chunking.choices import check_dataset
 from droid_policy.hardware import choose_device
+from droid_policy.lerobot_act import find_lerobot_folder
 from droid_policy.success.model import SuccessModel
 from droid_policy.success.samples import Sample, collate, read_frames, read_states
 
@@ -25,7 +26,7 @@ class Classifier:
 
     def check_dataset(self, dataset: Dataset) -> None:
         """Raise unless the dataset has the classifier's features, in the same sizes and units and at the same rate."""
-        check_dataset(self.model.spec, dataset)
+        self.model.spec.check_dataset(dataset)
 
     def score(self, episode: Episode) -> float:
         """The probability that the episode is a success."""
@@ -57,3 +58,8 @@ def load_classifier(path: str | os.PathLike[str], device: str = "cpu") -> Classi
     if checkpoint.trainer is not None:
         raise UsageError(f"{path} is calibrated when its run ends; finish it with --resume")
     return Classifier(model.to(choose_device(device)), checkpoint)
+
+
+def is_classifier(path: Path) -> bool:
+    """Whether `load_classifier`, and not `load_policy`, is the way to load it."""
+    return not find_lerobot_folder(path.expanduser()) and load_checkpoint(path).config.policy == "success"

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from droid_policy.augment import Augmentation
+from droid_policy.augment import Augmentation, draw_instructions
 from droid_policy.chunking.coding import Normaliser, StateFeatures
 from droid_policy.chunking.images import scale_images
 from droid_policy.chunking.model import TEXT
@@ -90,7 +90,7 @@ class SuccessModel(Model):
         """What `forward` takes."""
         tensors = {key: torch.from_numpy(batch[key]).to(self.bias.device) for key in self.episode_inputs}
         if self.reads_text:
-            instructions = [self._instruction(task) for task in batch["task"]]
+            instructions = draw_instructions(self.spec.profile, batch["task"], self.training)
             tensors |= {TEXT + name: value for name, value in self.text_encoder.encode(instructions).items()}
         return tensors
 
@@ -128,7 +128,3 @@ class SuccessModel(Model):
             if self.reads_text:
                 logits["instruction"] = self.instruction(seen, inputs[TEXT + "tokens"], inputs[TEXT + "mask"])
         return logits
-
-    def _instruction(self, task: str) -> str:
-        choices = self.spec.profile.paraphrases(task) or [""]
-        return choices[int(torch.randint(len(choices), ())) if self.training else 0]

@@ -10,7 +10,6 @@ from droid_data import Part
 from droid_data.errors import UsageError
 
 from droid_policy.chunking.choices import (
-    check_dataset,
     check_keys,
     checked_image_size,
     choose_cameras,
@@ -51,7 +50,7 @@ class SuccessRecipe(Recipe):
                 "text is read only with --cameras, and where every episode has one of several instructions"
             )
         for part in parts:
-            check_dataset(spec, part.dataset)
+            spec.check_dataset(part.dataset)
         encoder = TextEncoder.fetch(config.text_encoder or DEFAULT_TEXT_ENCODER) if checkable and spec.cameras else None
         description = {
             "spec": spec.to_plain(),
@@ -125,7 +124,7 @@ def _statistics(spec: PolicySpec, parts: Sequence[Part]) -> dict[str, list[float
 
 def _samples(model: SuccessModel, parts: Sequence[Part], memory_gb: float) -> EpisodeSamples:
     for part in parts:
-        check_dataset(model.spec, part.dataset)
+        model.spec.check_dataset(part.dataset)
     offsets = model.shortcuts.offsets(Facts.of(parts))
     return EpisodeSamples(model.spec, parts, memory_gb, succeeded=_outcomes(parts), offset=offsets)
 

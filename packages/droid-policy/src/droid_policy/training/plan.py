@@ -1,33 +1,24 @@
 """What a run starts from: a new model, one to fine-tune, or its own checkpoint."""
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import torch
 from droid_data import Part
 from droid_data.errors import UsageError
 
-from droid_policy.checkpoint import Checkpoint, SourceRecord, load_checkpoint
+from droid_policy.checkpoint import Checkpoint, load_checkpoint
 from droid_policy.config import TrainConfig
 from droid_policy.hardware import Hardware
 from droid_policy.recipe import Model, Recipe
 from droid_policy.registry import find_recipe
 from droid_policy.settings import Scale, flag
+from droid_policy.sources import SourceRecord, trained_episodes
 from droid_policy.training.split import split_episodes
 
-_ARCHITECTURE = ("size", "backbone", "text_encoder")
-_FIXED_BY_THE_MODEL = (
-    "policy",
-    "state",
-    "action",
-    "cameras",
-    "history",
-    "horizon",
-    "image_size",
-    "fit",
-    *_ARCHITECTURE,
-)
+_INPUTS_AND_OUTPUTS = ("state", "action", "cameras", "history", "horizon", "image_size", "fit")
+_FIXED_BY_THE_MODEL = ("policy", "size", "backbone", "text_encoder", *_INPUTS_AND_OUTPUTS)
 _FINE_TUNING_RATE = 0.3
 
 
@@ -56,14 +47,13 @@ def plan_new(parts: Sequence[Part], config: TrainConfig, hardware: Hardware) -> 
     splits = split_episodes([recipe.usable(part) for part in parts], config.folds, config.fold)
     for part, (learnt, held) in zip(parts, splits, strict=True):
         dataset = part.dataset
+        # After the split, so that runs with and without keep-ranges hold out the same episodes.
+        if isinstance(part.keep, Mapping):
+            learnt = [episode for episode in learnt if len(part.keep.get(episode, ()))]
         if not learnt:
             raise UsageError(f"{dataset.source} has no episode that the {config.policy} policy can be trained on")
         # What the parent learnt from cannot test its child.
-        seen = (
-            {each for old in parent.sources if old.fingerprint == dataset.fingerprint for each in old.training}
-            if parent
-            else set()
-        )
+        seen = set(trained_episodes(parent.sources, dataset) if parent else ())
         learnt, held = sorted({*learnt, *seen.intersection(held)}), [each for each in held if each not in seen]
         identity = (dataset.source, dataset.commit, dataset.fingerprint, dataset.profile.to_json())
         sources.append(SourceRecord(*identity, part.weight, learnt, held))

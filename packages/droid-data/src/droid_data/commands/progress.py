@@ -1,4 +1,4 @@
-"""A progress bar on stderr for work that goes through named stages."""
+"""A progress bar on stderr for work that goes through named stages. It needs the `commands` extra."""
 
 import sys
 import time
@@ -21,6 +21,19 @@ def staged_progress() -> Iterator[Callable[[str, int, int], None]]:
     with Progress(*columns, console=Console(stderr=True), transient=True, refresh_per_second=4) as bar:
         task = bar.add_task("opening", total=None)
         yield lambda stage, done, total: bar.update(task, description=stage, completed=done, total=total)
+
+
+@contextmanager
+def counted_progress(stage: str, total: int) -> Iterator[Callable[[int], None]]:
+    """The same for one stage. The function takes the amount done since its last call."""
+    with staged_progress() as progress:
+        done = 0
+
+        def advance(amount: int) -> None:
+            nonlocal done
+            progress(stage, done := done + amount, total)
+
+        yield advance
 
 
 class _Log:
