@@ -1,5 +1,6 @@
 import itertools
 import math
+import time
 
 import numpy as np
 import pytest
@@ -68,6 +69,20 @@ def test_workers_move_on_an_epoch_and_hear_set_epoch(painted, start, persistent)
     assert sorted(fifth) == sorted(sixth) == painted.samples([0, 1, 2, 3])
     dataset.set_epoch(6)
     assert pairs(loader) == sixth
+
+
+def test_a_look_at_one_batch_does_not_use_up_a_slow_workers_offset(painted):
+    def loader_of(dataset, delay):
+        options = {"multiprocessing_context": "fork", "persistent_workers": True}
+        return DataLoader(
+            dataset, 8, num_workers=2, worker_init_fn=lambda worker: time.sleep(worker * delay), **options
+        )
+
+    whole, dataset = pairs(loader_of(load(painted), 0)), load(painted)
+    next(iter(loader := loader_of(dataset, 1)))
+    dataset.load_state_dict({"offset": 32, "batch_size": 8})
+    assert pairs(loader) == whole[32:]
+    assert len(pairs(loader)) == len(whole)
 
 
 def test_a_saved_state_resumes_once(painted):

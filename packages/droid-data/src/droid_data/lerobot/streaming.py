@@ -14,6 +14,7 @@ from droid_data.errors import UnknownKeyError, UsageError
 from droid_data.lerobot.items import Item, ItemSpec, Transform, check_transform, for_backend, selected_rows
 from droid_data.lerobot.location import Root
 from droid_data.lerobot.metadata import LeRobotDatasetMetadata
+from droid_data.lerobot.passes import Passes
 from droid_data.lerobot.relocated import Relocated
 from droid_data.lerobot.sharding import Deck, check_rank, deal, split
 from droid_data.lerobot.streamed import StreamedReader
@@ -21,7 +22,6 @@ from droid_data.stores import open_store
 from droid_data.stream import StreamOptions
 
 _STRATEGIES = ("remaining", "round_robin")
-_SLOTS = 4096
 _SMALLEST_POOL = 32
 
 
@@ -102,18 +102,11 @@ class StreamingLeRobotDataset(IterableDataset[Item]):
         self._reader: tuple[object, StreamedReader] | None = None
         self._own_state: tuple[int, int] | None = None
         self._position: dict[str, int] | None = None
-        # Shared with DataLoader workers, so that `set_epoch` reaches persistent ones and new ones know what came
-        # before them: the first epoch, offset and batch size, then how many passes each worker has begun since.
-        self._shared = torch.zeros(3 + _SLOTS, dtype=torch.int64).share_memory_()
-        self.load_state_dict({})
+        self._passes = Passes()
 
     def __getstate__(self) -> dict[str, Any]:
         # A spawned worker has no process group to ask.
         return vars(self) | {"_reader": None, "_shard": self._shard or _process_group()}
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state)
-        self._shared.share_memory_()
 
     num_frames = property(lambda self: len(self._deck.frames))
     num_episodes = property(lambda self: self._num_episodes)
@@ -136,7 +129,7 @@ class StreamingLeRobotDataset(IterableDataset[Item]):
 
     def state_dict(self) -> dict[str, int]:
         """The position of the samples yielded by this process."""
-        epoch, offset, batch_size = self._shared[:3].tolist()
+        epoch, offset, batch_size = self._passes.start
         return {"epoch": epoch, "offset": offset, "batch_size": batch_size} | (self._position or {})
 
     def load_state_dict(self, state: Mapping[str, int]) -> None:
@@ -147,7 +140,7 @@ class StreamingLeRobotDataset(IterableDataset[Item]):
         if get_worker_info():  # a loader that saves each worker's state
             self._own_state = epoch, offset
         else:
-            self._shared.zero_()[:3] = torch.tensor([epoch, offset, batch_size])
+            self._passes.restart(epoch, offset, batch_size)
             self._position = None
 
     def set_epoch(self, epoch: int) -> None:
@@ -160,19 +153,17 @@ class StreamingLeRobotDataset(IterableDataset[Item]):
         rank, world_size = self._shard or _process_group() or environment
         shares = split(self._deck.of_rank(rank, world_size), workers)
 
-        slot = 3 + (rank * workers + number) % _SLOTS
-        epoch, offset, batch_size = self._shared[:3].tolist()
-        passes = int(self._shared[slot])
+        reader, (epoch, offset, batch_size) = rank * workers + number, self._passes.start
         if self._own_state:
             (own_epoch, consumed), self._own_state = self._own_state, None
-            passes = own_epoch - epoch
+            passes = self._passes.begin(reader, at=own_epoch - epoch)
         else:
+            passes = self._passes.begin(reader)
             sizes = [math.inf if self.repeat and share else len(share) for share in shares]
             taken, turn = deal(0 if passes else offset, batch_size, sizes)
             # A new loader starts with its first worker, so that one stands in for the worker whose turn it was.
             number = (number + turn) % workers
             consumed = taken[number]
-        self._shared[slot] = passes + 1
         self._position = {"epoch": epoch + passes, "offset": consumed}
         return self._items(shares[number], workers, self._position)
 
