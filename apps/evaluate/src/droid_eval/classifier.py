@@ -7,6 +7,7 @@ from droid_analytics.classification import assess_table
 from droid_analytics.report.classifier_plots import METHODS, plot_classifier
 from droid_data import Part, find_roots, open_dataset
 from droid_data.commands.progress import counted_progress
+from droid_data.commands.text import plural
 from droid_policy.sources import held_out_parts
 from droid_policy.success.scores import score_table
 from rich import box
@@ -39,8 +40,8 @@ def run(arguments: Arguments) -> None:
 
 
 def _show(report: dict[str, Any]) -> None:
-    known = f"{report['successes']:,} successes and {report['failures']:,} failures that it was not trained on"
-    print(f"Scored {report['episodes']:,} episodes, among them {known}.")
+    known = f"{report['successes']:,} succeeded and {report['failures']:,} failed"
+    print(f"Scored {plural(report['episodes'], 'episode')}. Of those that it was not trained on, {known}.")
     if report["results"]:
         headings = ("AUROC", "95% interval", "average\nprecision", "Brier", "calibration\nerror")
         table = Table("", *(Column(each, justify="right", no_wrap=True) for each in headings), box=box.SIMPLE_HEAD)

@@ -53,13 +53,14 @@ def load_keep(path: str | Path, dataset: Dataset) -> dict[int, list[tuple[int, i
         document = json.loads(Path(path).expanduser().read_bytes())
         episodes = _ours(document, dataset) if "version" in document else _published(document, dataset)
         return {int(index): [_range(*each) for each in ranges] for index, ranges in episodes.items()}
-    except (OSError, ValueError, TypeError, KeyError, AttributeError) as error:
+    except (OSError, ValueError, TypeError, KeyError, AttributeError, OverflowError) as error:
         cause = f"it lacks {error}" if isinstance(error, KeyError) else error
         raise UsageError(f"cannot use the keep-ranges in {path}: {cause}") from error
 
 
 def _range(start: int, stop: int) -> tuple[int, int]:
-    if not 0 <= int(start) == start <= int(stop) == stop:
+    whole = all(isinstance(end, int | float) and float(end).is_integer() for end in (start, stop))
+    if not (whole and 0 <= start <= stop):
         raise ValueError(f"[{start!r}, {stop!r}] is not a range of frames")
     return int(start), int(stop)
 

@@ -21,7 +21,7 @@ class ValueCheck:
     """Keeps each feature's statistics, and each episode's extremes."""
 
     def __init__(self, recordings: Recordings, keys: list[str]) -> None:
-        self._dataset, self._roles, self._calibration = recordings.dataset, recordings.roles, recordings.calibration
+        self._dataset, self._calibration = recordings.dataset, recordings.calibration
         sizes = {key: self._dataset.features[key].size for key in keys}
         self._statistics = {key: Statistics(size) for key, size in sizes.items()}
         self._pending: dict[str, list[tuple[int, np.ndarray]]] = {key: [] for key in keys}

@@ -66,7 +66,8 @@ def make_env(name: str, spec: ActionSpec, **options: Any) -> Any:
     gymnasium = import_extra("gymnasium")
     try:
         env = gymnasium.make(name, **{"disable_env_checker": True, **options})
-        if getattr(env.unwrapped, "action_kind", spec.kind) != spec.kind and "action_kind" not in options:
+        offered = getattr(env.unwrapped, "action_kind", spec.kind)
+        if spec.kind not in (offered, "unknown") and "action_kind" not in options:
             env.close()
             return make_env(name, spec, action_kind=spec.kind, **options)
     except (gymnasium.error.Error, ImportError, TypeError, ValueError) as error:
