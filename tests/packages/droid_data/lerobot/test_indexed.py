@@ -3,6 +3,7 @@ import json
 import pickle
 import random
 import tempfile
+from types import SimpleNamespace
 
 import numpy as np
 import pyarrow.parquet as pq
@@ -221,3 +222,12 @@ def test_dirty_real_data_reads_as_far_as_it_is_sound(real_data):
     (video,) = (real_data / "cosmos-sample/videos").iterdir()
     columns = [video.name, "observation.state.cartesian_position"]
     assert LeRobotDataset("a/b", real_data / "cosmos-sample", columns=columns)[-1][video.name].shape == (3, 360, 640)
+
+
+@pytest.mark.parametrize(("free_gb", "kept"), [(4, False), (6, True)])
+def test_decoded_rows_leave_room_on_the_disk(painted, tmp_path, monkeypatch, free_gb, kept):
+    monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
+    monkeypatch.setattr("shutil.disk_usage", lambda path: SimpleNamespace(total=100e9, free=free_gb * 1e9))
+    dataset = LeRobotDataset("a/b", painted.path, columns=[])
+    assert [dataset[index]["index"].item() for index in (0, 400)] == [0, 400]
+    assert bool(list(tmp_path.glob("*/[0-9]*"))) == kept

@@ -12,6 +12,7 @@ import filelock
 import pyarrow as pa
 
 _PREFIX = "droid-data-rows-v1-"
+_LEFT_FREE_BYTES = 5 * 10**9  # or half of a smaller disk: other programs need the temporary folder too
 
 
 class Spill:
@@ -44,6 +45,9 @@ class Spill:
     def put(self, number: int, table: pa.Table) -> None:
         draft = self._folder / f"{os.getpid()}-{threading.get_ident()}.part"
         try:
+            disk = shutil.disk_usage(self._folder)
+            if disk.free - table.nbytes < min(disk.total // 2, _LEFT_FREE_BYTES):
+                return
             with draft.open("wb") as file, pa.ipc.new_file(file, table.schema) as writer:
                 writer.write_table(table)
             draft.replace(self._folder / str(number))
