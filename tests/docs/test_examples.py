@@ -134,7 +134,7 @@ class Observation:
 
 
 @pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
-@pytest.mark.parametrize("page", filter(examples, PAGES), ids=page_name)
+@pytest.mark.parametrize("page", list(filter(examples, PAGES)), ids=page_name)
 def test_examples_run(page, reader, text_encoder):
     reader["observation"] = Observation(reader)
     for language, code in examples(page):
