@@ -18,7 +18,7 @@ PEER_SETTINGS: tuple[dict[str, Any], ...] = (
 )
 """The settings that lerobot's best is chosen from. The first has been the fastest, and other cases use it alone."""
 _PEER_WARM_UP = 512
-_PEER_WARM_LIMIT_S = 150
+_PEER_LIMIT_S = 900
 
 
 def start(bench: Bench) -> Iterator[Row]:
@@ -28,7 +28,7 @@ def start(bench: Bench) -> Iterator[Row]:
     disk = megabytes_in(home)
     again = bench.ours(our_stream, home=home, source=replica.source)
     peer_home = bench.kept_home(replica.repo_id, cold=bool(bench.peer_python))
-    peer = bench.peer(peer_stream, home=peer_home, source=replica.source, samples=samples)
+    peer = bench.peer(peer_stream, home=peer_home, limit_s=_PEER_LIMIT_S, source=replica.source, samples=samples)
 
     def row(name: str, key: str, unit: str, per: float = 1, **targets: Any) -> Row:
         return Row(name, ours[key] / per, unit, peer[key] / per if peer else None, lower_is_better=True, **targets)
@@ -102,12 +102,7 @@ def megabytes_in(folder: Path) -> float:
 
 def _warm_peer(bench: Bench, replica: Replica, samples: int = _PEER_WARM_UP, **options: Any) -> Figures:
     home, seconds = bench.kept_home(replica.repo_id), bench.scale.seconds
-    run = {
-        "home": home,
-        "limit_s": _PEER_WARM_LIMIT_S if home.exists() else 900,
-        "samples": samples,
-        "seconds": seconds,
-    }
+    run = {"home": home, "limit_s": _PEER_LIMIT_S, "samples": samples, "seconds": seconds}
     figures = bench.peer(peer_stream, source=replica.source, **run, **options)
     return figures and figures | {"options": options}
 

@@ -9,7 +9,6 @@ from droid_bench.rows import Row
 
 _BATCH_SIZE = 8  # lerobot's default, and ours for the full-size ACT on a CPU
 _LARGE_BATCH_SIZE = 32
-_PEER_TUNING = ["--accelerator.mixed_precision=bf16", "--policy.optimizer_fused=true", "--num_workers=1"]
 _TIME_RATIO, _SUCCESS = 5, 90
 _SMALL_STEPS = 600
 
@@ -18,10 +17,11 @@ def throughput(bench: Bench) -> Iterator[Row]:
     """The published ACT with lerobot's chunk of 100 and two 224x224 cameras."""
     data, seconds = _recording(bench, 40 if bench.scale.is_full else 4, 224), bench.scale.seconds * 0.8
     flags = ["--size", "base", "--backbone", "none", "--horizon", "100", "--folds", "0"]
+    precision, tuned = _peer_tuning()
     for name, batch_size, tuning, target in (
         ("lerobot at its defaults", _BATCH_SIZE, [], 2),
-        ("lerobot in bf16, fused AdamW", _BATCH_SIZE, _PEER_TUNING, 1),
-        ("the same, batches of 32", _LARGE_BATCH_SIZE, _PEER_TUNING, 1),
+        (f"lerobot in {precision}, fused AdamW", _BATCH_SIZE, tuned, 1),
+        ("the same, batches of 32", _LARGE_BATCH_SIZE, tuned, 1),
     ):
         span = {"batch_size": batch_size, "seconds": seconds}
         if not tuning or batch_size != _BATCH_SIZE:
@@ -36,7 +36,8 @@ def time_to_success(bench: Bench) -> Iterator[Row]:
     episodes, scenes, steps = (1000, 200, _SMALL_STEPS) if bench.scale.is_full else (20, 8, 20)
     data, ours, theirs = _recording(bench, episodes, 64), bench.scratch(), bench.scratch() / "run"
     seconds = bench.ours(our_training, arguments=[*_ours(data, ours), "--steps", str(steps)])["seconds"]
-    tuning = [*_PEER_TUNING, "--policy.chunk_size=8", "--policy.n_action_steps=4"]
+    _, tuning = _peer_tuning()
+    tuning += ["--policy.chunk_size=8", "--policy.n_action_steps=4"]
     tuning += ["--policy.optimizer_lr=1e-4", "--policy.optimizer_lr_backbone=1e-4"]
     span = {"batch_size": _LARGE_BATCH_SIZE, "deadline": _TIME_RATIO * seconds}
     peer = bench.peer(peer_training_until, arguments=[*_peer(data, theirs), *tuning], **span)
@@ -50,6 +51,15 @@ def time_to_success(bench: Bench) -> Iterator[Row]:
     note = f"lerobot was stopped after {peer['samples']:,} samples" if peer else ""
     bound = peer["seconds"] if short else None
     yield Row("training command", seconds, "s", bound, lower_is_better=True, target_ratio=_TIME_RATIO, note=note)
+
+
+def _peer_tuning() -> tuple[str, list[str]]:
+    """lerobot's precision and flags. It gets bf16 only where that is fast, since emulating it would flatter us."""
+    from droid_policy.hardware import choose_device, choose_precision
+
+    precision = choose_precision("auto", choose_device("cpu"))
+    mixed = ["--accelerator.mixed_precision=bf16"] if precision == "bf16" else []
+    return precision, [*mixed, "--policy.optimizer_fused=true", "--num_workers=1"]
 
 
 def _recording(bench: Bench, episodes: int, side: int) -> Path:
