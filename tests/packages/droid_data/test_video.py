@@ -1,5 +1,6 @@
 """Every frame is the one asked for, in the right colours."""
 
+import itertools
 import random
 from fractions import Fraction
 
@@ -10,8 +11,10 @@ import pyarrow.parquet as pq
 import pytest
 from droid_data import DataError, open_dataset
 from droid_data.episode_table import VideoSpan
+from droid_data.info import Feature
 from droid_data.video import mp4
 from droid_data.video.index import VideoIndex
+from droid_data.video.scaling import Scaling, paint_colour
 from support import CAMERAS, WRIST, make_dataset, paint
 
 ONE = {"cameras": (WRIST,), "episodes_per_video_file": (9,), "episode_stats": False}
@@ -140,3 +143,18 @@ def test_a_mangled_index_is_a_value_error_and_nothing_worse(variant):
         except ValueError:
             refused += 1
     assert 100 < refused < 1500
+
+
+@pytest.mark.parametrize("pixel_format", ["yuv420p", "yuv444p", "yuv420p10le"])
+def test_planar_frames_hold_the_same_pixels_as_packed_ones(pixel_format):
+    rng = np.random.default_rng(0)
+    for height, width in [(360, 640), (720, 1280), *itertools.product((2, 7, 30), range(2, 100))]:
+        noise = av.VideoFrame.from_ndarray(rng.integers(0, 256, (height, width, 3), np.uint8), "rgb24")
+        frame, camera = noise.reformat(format=pixel_format), Feature("top", "video", (height, width, 3))
+        frame.colorspace, frame.color_range = int(rng.choice([1, 2, 5, 9])), int(rng.integers(1, 3))
+        size = (24, 32) if rng.random() < 0.2 else None
+        packed, planar = (Scaling(size, planar=each).blank(1, camera)[0] for each in (False, True))
+        paint_colour(frame, packed)
+        paint_colour(frame, planar)
+        assert planar.transpose(2, 0, 1).flags.c_contiguous and packed.any()
+        np.testing.assert_array_equal(planar, packed)

@@ -79,7 +79,7 @@ class ItemSpec:
         self.features = {key: feature for key, feature in known.items() if key in wanted or key in BOOKKEEPING}
         self.offsets = {key: _to_frames(key, seconds, dataset.fps, tolerance_s) for key, seconds in deltas.items()}
         self.cameras = {key: feature for key, feature in self.features.items() if feature.is_camera}
-        self.scaling = Scaling(image_size)
+        self.scaling = Scaling(image_size, planar=True)
         self.return_uint8, self.depth_unit = return_uint8, check_depth_unit(depth_unit)
 
     def picture(self, key: str, frames: np.ndarray, depth_unit: str | None = None) -> torch.Tensor:

@@ -19,6 +19,7 @@ FILTER = "BILINEAR"
 _UNSPECIFIED_MATRIX, _BT601 = 2, 5
 _SWSCALE_MATRIX = {1: 1, 4: 4, 7: 7, 9: 9, 10: 9}  # by ISO/IEC 23091-2 code; the rest are BT.601
 _LIMITED, _FULL = 1, 2
+_RGB_PLANES = (2, 0, 1)  # of gbrp
 # Newer PyAV would start a thread for each core inside every scaler, and the callers are threads already.
 ONE_THREAD: dict[str, Any] = {"threads": 1} if int(av.__version__.partition(".")[0]) >= 17 else {}
 _thread = threading.local()
@@ -29,6 +30,8 @@ class Scaling:
     size: tuple[int, int] | None = None
     """(height, width); None keeps the camera's own."""
     fit: Fit = "stretch"
+    planar: bool = False
+    """Lay each channel out by itself in memory, for a caller who wants channels first. The shapes stay the same."""
 
     def __post_init__(self) -> None:
         if self.fit not in ("stretch", "letterbox"):
@@ -41,9 +44,10 @@ class Scaling:
     def blank(self, count: int, camera: Feature) -> np.ndarray:
         """Black frames: uint8 RGB, or one float32 channel for depth."""
         height, width = self.size or camera.shape[:2]
-        return np.zeros(
-            (count, height, width, 1 if camera.is_depth else 3), np.float32 if camera.is_depth else np.uint8
-        )
+        channels, dtype = (1, np.float32) if camera.is_depth else (3, np.uint8)
+        if self.planar:
+            return np.zeros((count, channels, height, width), dtype).transpose(0, 2, 3, 1)
+        return np.zeros((count, height, width, channels), dtype)
 
     def picture_area(self, target: np.ndarray, height: int, width: int) -> np.ndarray:
         """The part of a target frame that a picture of this size fills."""
@@ -65,7 +69,8 @@ def paint_colour(frame: av.VideoFrame, area: np.ndarray, container_tags: tuple[i
     matrix, full_range = int(frame.colorspace), frame.color_range == _FULL
     if container_tags is not None and matrix == _UNSPECIFIED_MATRIX:
         matrix, full_range = container_tags[0], full_range or container_tags[1]
-    settings = (_SWSCALE_MATRIX.get(matrix, _BT601), full_range, frame.width, frame.height, area.shape)
+    planar = area.strides[1] == 1 and _converts_to_planes(frame, area)
+    settings = (_SWSCALE_MATRIX.get(matrix, _BT601), full_range, frame.width, frame.height, area.shape, planar)
     scalers = _thread.__dict__.setdefault("scalers", {})
     if settings not in scalers:
         if len(scalers) >= 8:
@@ -75,7 +80,7 @@ def paint_colour(frame: av.VideoFrame, area: np.ndarray, container_tags: tuple[i
         frame,
         area.shape[1],
         area.shape[0],
-        "rgb24",
+        "gbrp" if planar else "rgb24",
         src_colorspace=settings[0],
         interpolation=FILTER,
         src_color_range=_FULL if full_range else _LIMITED,
@@ -84,12 +89,22 @@ def paint_colour(frame: av.VideoFrame, area: np.ndarray, container_tags: tuple[i
         dst_color_range=_FULL,
         **ONE_THREAD,
     )
-    area[:] = plane_pixels(scaled, np.uint8, channels=3)
+    if planar:
+        for channel, number in enumerate(_RGB_PLANES):
+            area[..., channel] = plane_pixels(scaled, np.uint8, number=number)[..., 0]
+    else:
+        area[:] = plane_pixels(scaled, np.uint8, channels=3)
 
 
-def plane_pixels(frame: av.VideoFrame, dtype: Any, channels: int = 1) -> np.ndarray:
-    """A view of a frame's first plane, (height, width, channels)."""
-    plane, item = frame.planes[0], np.dtype(dtype).itemsize
+def _converts_to_planes(frame: av.VideoFrame, area: np.ndarray) -> bool:
+    """Elsewhere swscale treats the chroma of planes differently, or at some widths leaves the last columns wrong."""
+    unscaled = area.shape[:2] == (frame.height, frame.width)
+    return unscaled and frame.format.name == "yuv420p" and frame.height % 2 == frame.width % 16 == 0
+
+
+def plane_pixels(frame: av.VideoFrame, dtype: Any, channels: int = 1, number: int = 0) -> np.ndarray:
+    """A view of one of a frame's planes, (height, width, channels)."""
+    plane, item = frame.planes[number], np.dtype(dtype).itemsize
     strides = (plane.line_size, channels * item, item)
     return np.ndarray((frame.height, frame.width, channels), dtype, plane, strides=strides)  # type: ignore[arg-type]
 
