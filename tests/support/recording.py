@@ -2,7 +2,7 @@
 
 import numpy as np
 from droid_data import open_dataset
-from droid_data.writer import FileLimits
+from droid_data.writer import DatasetWriter, FileLimits
 
 from support.pixels import paint, read_ids
 
@@ -52,6 +52,17 @@ def record(writer, length):
     for position in range(length):
         writer.add_frame(frame(episode, position))
     writer.save_episode({"episode_id": f"take {episode}"})
+
+
+def record_fixed_length(root, seed):
+    """Whatever the seed, the same features, task and episode lengths."""
+    rng, features = np.random.default_rng(seed), {"dtype": "float32", "shape": (2,)}
+    with DatasetWriter(root, fps=10, features={"observation.state": features, "action": features}) as writer:
+        for episode in rng.random((4, 20, 2, 2), np.float32):
+            writer.add_episode(
+                {"observation.state": state, "action": action, "task": "lift"} for state, action in episode
+            )
+    return root
 
 
 def assert_recorded(root, lengths, tidy=False):

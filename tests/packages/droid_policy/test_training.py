@@ -11,9 +11,12 @@ from droid_policy import Runtime, TrainConfig, load_checkpoint, load_policy, tra
 from droid_policy.chunking.model import ChunkingModel
 from droid_policy.chunking.recipe import ChunkingRecipe
 from droid_policy.networks.mlp import Mlp
+from droid_policy.presets import with_preset
 from droid_policy.registry import POLICIES
+from droid_policy.sources import trained_episodes
 from droid_policy.training.run_folder import read_metrics
 from support import EXTERIOR_1, WRIST, read_ids
+from support.recording import record_fixed_length
 
 JOINTS = "observation.state.joint_positions"
 BLIND = TrainConfig(cameras=(), steps=12, batch_size=32)
@@ -140,6 +143,24 @@ def test_resume_refuses_other_flags_or_data(run, dataset, cosmos):
         train([dataset], run, TrainConfig(steps=60), resume=True)
     with pytest.raises(DataError, match="other data"):
         train([open_dataset(cosmos.failure.path)], run, resume=True)
+
+
+def test_resume_refuses_another_recording_of_the_same_shape(tmp_path):
+    first, second = (open_dataset(record_fixed_length(tmp_path / str(seed), seed)) for seed in (0, 1))
+    train([first], tmp_path / "run", dataclasses.replace(BLIND, steps=1), EAGER)
+    with pytest.raises(DataError, match="other data"):
+        train([second], tmp_path / "run", resume=True)
+    sources = load_checkpoint(tmp_path / "run").sources
+    assert trained_episodes(sources, first) and not trained_episodes(sources, second)
+
+
+def test_a_fit_that_is_asked_for_is_used_or_refused(run, dataset, tmp_path):
+    assert [with_preset(TrainConfig(fit=fit), "openpi").fit for fit in (None, "stretch")] == ["letterbox", "stretch"]
+    brief = TrainConfig(steps=1, batch_size=4, fit="stretch")
+    train([dataset], tmp_path / "same", dataclasses.replace(brief, init=str(run)), EAGER)
+    train([dataset], tmp_path / "boxed", dataclasses.replace(brief, fit="letterbox"), EAGER)
+    with pytest.raises(DataError, match="--fit cannot be changed"):
+        train([dataset], tmp_path / "other", dataclasses.replace(brief, init=str(tmp_path / "boxed")))
 
 
 def test_training_draws_both_exterior_views_and_never_a_held_out_episode(dataset, tmp_path, seen):

@@ -1,7 +1,5 @@
 """A LeRobot dataset, opened by its metadata alone."""
 
-import hashlib
-import json
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
@@ -12,6 +10,7 @@ import numpy as np
 from droid_data import metadata, selection
 from droid_data.episode import Episode
 from droid_data.errors import AccessError, DataError, UnknownKeyError
+from droid_data.fingerprint import shape_digest, values_digest
 from droid_data.info import parse_info
 from droid_data.known_profiles import choose_profile
 from droid_data.profile import Profile, load_profile
@@ -75,11 +74,12 @@ class Dataset:
 
     @cached_property
     def fingerprint(self) -> str:
-        """A digest of the rate, the features, and the episodes' lengths and tasks. It is the same for a copy."""
-        features = sorted((key, feature.dtype, feature.shape) for key, feature in self.features.items())
-        digest = hashlib.sha256(json.dumps([self.fps, features, self.episodes.tasks]).encode())
-        digest.update(np.stack([self.episodes.index, self.episodes.length]).astype("<i8").tobytes())
-        return digest.hexdigest()[:16]
+        """A digest that tells this dataset from others. It is the same for a copy."""
+        return shape_digest(self) + values_digest(self)
+
+    def has_fingerprint(self, stored: str) -> bool:
+        """Files from 0.1.0 hold only the first half of a long fingerprint."""
+        return bool(stored) and self.fingerprint.startswith(stored)
 
     def episode(self, index: int) -> Episode:
         return Episode(self, self.episodes.row_of(index))

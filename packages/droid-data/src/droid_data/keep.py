@@ -68,13 +68,12 @@ def _range(start: int, stop: int) -> tuple[int, int]:
 def _ours(document: dict[str, Any], dataset: Dataset) -> dict[Any, Any]:
     if document["version"] != KEEP_VERSION:
         raise ValueError(f"its version is {document['version']!r}, and this release reads version {KEEP_VERSION}")
-    alike = [entry for entry in document["datasets"] if entry["fingerprint"] == dataset.fingerprint]
+    alike = [entry for entry in document["datasets"] if dataset.has_fingerprint(entry["fingerprint"])]
     if not alike:
         names = ", ".join(entry["name"] for entry in document["datasets"])
         raise ValueError(
             f"it was made for other data ({names}) than {dataset.source}, or the dataset has changed since"
         )
-    # Recordings of one task with a fixed episode length share a fingerprint.
     named = alike if len(alike) == 1 else [entry for entry in alike if entry["name"] == _name(dataset)]
     if len(named) != 1:
         raise ValueError(f"{len(alike)} of its datasets could be {dataset.source}; analyse that one by itself")

@@ -22,8 +22,8 @@ class TrainConfig:
     """Steps in an action chunk (mlp: 8)."""
     image_size: tuple[int, int] | None = None
     """Height and width that images are scaled to (mlp: 96 96)."""
-    fit: Literal["stretch", "letterbox"] = "stretch"
-    """How an image of another shape is fitted to that size."""
+    fit: Literal["stretch", "letterbox"] | None = None
+    """How an image of another shape is fitted to that size (stretch)."""
     size: Literal["small", "base"] | None = None
     """For act and vla: base is ACT as published, and small learns on a CPU. By default base on a GPU."""
     backbone: str | None = None
@@ -63,6 +63,10 @@ class TrainConfig:
     """Which part to hold out."""
     seed: int = 0
     """Fixes the weights, the order of samples and the augmentation, but not the split."""
+
+    @property
+    def image_fit(self) -> Literal["stretch", "letterbox"]:
+        return self.fit or "stretch"
 
 
 @dataclass(frozen=True)

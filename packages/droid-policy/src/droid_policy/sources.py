@@ -25,14 +25,15 @@ class SourceRecord:
         """The dataset as it was in training: at the same commit, or an error if its episodes have changed."""
         source = f"{self.source.partition('@')[0]}@{self.commit}" if self.commit else self.source
         dataset = open_dataset(source, profile=Profile.from_json(self.profile))
-        if dataset.fingerprint != self.fingerprint:
+        if not dataset.has_fingerprint(self.fingerprint):
             raise UsageError(f"{self.source} has changed since training, so the run's split no longer describes it")
         return dataset
 
 
 def trained_episodes(sources: Sequence[SourceRecord], dataset: Dataset) -> list[int]:
     """The episodes of `dataset` that a run with these sources learnt from."""
-    return sorted({each for source in sources if source.fingerprint == dataset.fingerprint for each in source.training})
+    same = [source for source in sources if dataset.has_fingerprint(source.fingerprint)]
+    return sorted({each for source in same for each in source.training})
 
 
 def held_out_parts(sources: Sequence[SourceRecord]) -> list[Part]:

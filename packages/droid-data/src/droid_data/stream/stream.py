@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from droid_data.errors import UnknownKeyError, UsageError
+from droid_data.fingerprint import shape_digest
 from droid_data.keep import KeepRule
 from droid_data.stream.assemble import Batch
 from droid_data.stream.budget import Layout, share_memory
@@ -159,7 +160,7 @@ class Stream:
         digest = hashlib.sha256(repr(self._weights).encode())
         for part, rows in zip(self.parts, self._rows, strict=True):
             table, keep = part.dataset.episodes, part.keep
-            digest.update(part.dataset.fingerprint.encode())
+            digest.update(shape_digest(part.dataset).encode())
             digest.update(np.stack([rows, table.data_file[rows]]).astype("<i8").tobytes())
             if isinstance(keep, KeepRule):
                 digest.update(keep.name.encode())

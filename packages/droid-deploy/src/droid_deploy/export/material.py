@@ -38,7 +38,7 @@ def find_material(sources: Sequence[Any], data: str | None, profile: Path | None
     if not dataset.num_frames:
         raise DeployError(f"{dataset.source} has no frame to check the export on")
     for source in sources:
-        if source.fingerprint == dataset.fingerprint:
+        if dataset.has_fingerprint(source.fingerprint):
             return [Material(dataset, source.training, source.held_out)]
     episodes = dataset.episodes.index.tolist()
     held_out = episodes[1::_HELD_OUT_EVERY]

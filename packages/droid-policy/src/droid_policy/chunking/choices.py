@@ -29,7 +29,8 @@ def choose_spec(dataset: Dataset, config: TrainConfig, network: type[Network]) -
     targets = filter(None, (profile.signal(key).target_of for key in actions))
     sizes = {key: dataset.features[key].size for key in (*states, *actions, *targets)}
     history, horizon = config.history or network.history, config.horizon or network.horizon
-    return PolicySpec(profile, dataset.fps, states, actions, sizes, cameras, history, horizon, image_size, config.fit)
+    fit = config.image_fit
+    return PolicySpec(profile, dataset.fps, states, actions, sizes, cameras, history, horizon, image_size, fit)
 
 
 def checked_image_size(size: tuple[int, int]) -> tuple[int, int]:

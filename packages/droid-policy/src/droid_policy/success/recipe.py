@@ -109,7 +109,7 @@ def _choose_spec(part: Part, config: TrainConfig, checkable: bool) -> PolicySpec
     sizes = {key: dataset.features[key].size for key in states}
     views = {key: choices[:1] for key, choices in cameras.items()}
     image_size = checked_image_size(config.image_size or _IMAGE_SIZE)
-    return PolicySpec(profile, dataset.fps, states, (), sizes, views, 1, 1, image_size, config.fit)
+    return PolicySpec(profile, dataset.fps, states, (), sizes, views, 1, 1, image_size, config.image_fit)
 
 
 def _statistics(spec: PolicySpec, parts: Sequence[Part]) -> dict[str, list[float]]:

@@ -70,7 +70,8 @@ def plan_new(parts: Sequence[Part], config: TrainConfig, hardware: Hardware) -> 
 
 def plan_resumed(parts: Sequence[Part], config: TrainConfig, start: Checkpoint, hardware: Hardware) -> Plan:
     _refuse_changes(config, start, list(vars(config)), "the run being resumed")
-    if [part.dataset.fingerprint for part in parts] != [source.fingerprint for source in start.sources]:
+    same = (part.dataset.has_fingerprint(each.fingerprint) for part, each in zip(parts, start.sources, strict=True))
+    if len(parts) != len(start.sources) or not all(same):
         names = ", ".join(
             source.source + f" at commit {source.commit}" * bool(source.commit) for source in start.sources
         )
@@ -85,7 +86,8 @@ def plan_resumed(parts: Sequence[Part], config: TrainConfig, start: Checkpoint, 
 
 def _refuse_changes(config: TrainConfig, checkpoint: Checkpoint, names: Sequence[str], what: str) -> None:
     """A flag may be left out or repeated."""
-    unset, before = vars(TrainConfig()), vars(checkpoint.config) | vars(checkpoint.settings)
+    unset = vars(TrainConfig())
+    before = vars(checkpoint.config) | vars(checkpoint.settings) | {"fit": checkpoint.config.image_fit}
     for name in names:
         if getattr(config, name) not in (unset[name], before[name]):
             had = "the default" if before[name] is None else before[name]
