@@ -141,7 +141,9 @@ def test_int8_of_relative_pose_targets_and_its_guard(home, capsys, monkeypatch):
     succeeds(robot, *command)
     policy, bundle = load_policy(home / "mlp"), load_bundle(home / "int8", threads=1)
     weights = onnx.load(home / "int8/model.onnx").graph.initializer
-    assert sum(np.prod(each.dims) for each in weights if each.data_type == onnx.TensorProto.INT8) > 400_000
+    integers = [onnx.numpy_helper.to_array(each) for each in weights if each.data_type == onnx.TensorProto.INT8]
+    assert sum(each.size for each in integers) > 400_000
+    assert 2 * 255 * max(np.abs(each.astype(int)).max() for each in integers) < 2**15  # what AVX2 adds without overflow
     seen = moment(home, policy)
     assert bundle.graphs.difference(bundle.predict(seen), policy.predict(seen)).max() < 0.03
     assert np.abs(bundle.predict(seen)[0, :3] - seen[POSE][-1, :3]).max() < 0.1

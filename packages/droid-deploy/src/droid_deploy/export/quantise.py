@@ -40,6 +40,8 @@ def quantise(path: Path, calibration: Sequence[dict[str, np.ndarray]]) -> None:
             nodes_to_quantize=[node.name for node in chosen],
             op_types_to_quantize=sorted({node.op_type for node in chosen}),
             per_channel=True,
+            # An x86 processor without VNNI adds pairs of products in 16 bits, which full-range weights overflow.
+            reduce_range=True,
             activation_type=quantization.QuantType.QUInt8,
             weight_type=quantization.QuantType.QInt8,
             # A product that goes on in fp32 need not be rounded on its way out.
