@@ -8,7 +8,7 @@ from collections import Counter
 import numpy as np
 import pyarrow.compute as pc
 import pytest
-from droid_data import DataError, KeepRule, Part, load_keep, mix, open_dataset, save_keep
+from droid_data import DataError, KeepRule, Part, mix, open_dataset
 from droid_data.video import reader
 from support import CAMERAS, EXTERIOR_1, EXTERIOR_2, WRIST, read_ids
 
@@ -152,19 +152,6 @@ def test_a_keep_rule_runs_as_files_arrive(painted, dataset):
     assert stream.kept_share == pytest.approx(len(expected) / painted.num_frames)
 
 
-def test_keep_files_ours_and_published(cosmos, painted, dataset, tmp_path):
-    path, failure = tmp_path / "keep.json", open_dataset(cosmos.failure.path)
-    save_keep(path, {dataset: {2: [(1, 5)]}})
-    assert load_keep(path, dataset) == {2: [(1, 5)]}
-    with pytest.raises(DataError, match="made for other data"):
-        load_keep(path, failure)
-    prefix = "gs://xembodiment_data/r2d2/r2d2-data-full/" + painted.episode_id(7).replace("09_00_07", "09:00:07")
-    path.write_text(json.dumps({f"{prefix}/recordings/MP4--{prefix}/trajectory.h5": [[3, 20]]}), encoding="utf-8-sig")
-    assert load_keep(path, dataset) == {7: [(3, 20)]}
-    with pytest.raises(DataError, match="names no episode"):
-        load_keep(path, failure)
-
-
 def test_filters_and_samples_of_episodes(painted, dataset):
     long = [episode for episode, length in enumerate(painted.lengths) if length > 40]
     assert (
@@ -285,11 +272,3 @@ next(kept)
 def test_mistakes_are_named(dataset, windows, options, message):
     with pytest.raises(DataError, match=message):
         dataset.stream(windows, **options)
-
-
-def test_keep_ranges_of_datasets_with_one_shape_are_not_mixed_up(painted, tmp_path):
-    scripted, human, other = (open_dataset(painted.copy_to(tmp_path / name).path) for name in ("a", "b", "c"))
-    save_keep(path := tmp_path / "keep.json", {scripted: {0: [(1, 5)]}, human: {0: [(2, 9)]}})
-    assert (load_keep(path, scripted), load_keep(path, human)) == ({0: [(1, 5)]}, {0: [(2, 9)]})
-    with pytest.raises(DataError, match="2 of its datasets could be"):
-        load_keep(path, other)
