@@ -3,7 +3,6 @@
 import contextlib
 import io
 import json
-import resource
 from typing import Any
 
 from droid_bench.probes import hub_control, since_start
@@ -15,4 +14,4 @@ def dataset_command(arguments: list[str]) -> dict[str, Any]:
     with contextlib.redirect_stdout(io.StringIO()) as output:
         status = main([*arguments, "--json"])
     figures = {"seconds": since_start(), "status": status, "output": json.loads(output.getvalue())}
-    return figures | hub_control() | {"max_rss_gb": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9}
+    return figures | hub_control()

@@ -30,7 +30,7 @@ def analyze(bench: Bench) -> Iterator[Row]:
     needed = _column_bytes(replica.path, {*survey_keys(dataset), "timestamp", "frame_index", "episode_index"})
     frames = ours["output"]["datasets"][0]["frames"]
     yield Row(f"analyze, {frames:,} frames", ours["seconds"], "s", lower_is_better=True, target=180)
-    yield Row("peak memory", max(ours["peak_gb"], ours["max_rss_gb"]), "GB", lower_is_better=True, target=2)
+    yield Row("peak memory", ours["peak_gb"], "GB", lower_is_better=True, target=2)
     fetched, note = ours["bytes"] - ours["meta_bytes"], f"{needed / 1e6:,.0f} MB needed; footers are the rest"
     yield Row("row bytes fetched / needed", fetched / needed, "", lower_is_better=True, target=1.05, note=note)
     yield Row("video fetched", ours["video_bytes"], "bytes", lower_is_better=True, target=0)

@@ -16,7 +16,7 @@ PEER_SETTINGS: tuple[dict[str, Any], ...] = (
     {"decode_threads": 1},
     {"decode_threads": 1, "episode_pool_size": 4, "prefetch_episodes": 2},
 )
-"""The settings that lerobot's best is chosen from. The first has been the fastest, and other cases use it alone."""
+"""The settings that lerobot's best is chosen from. Other cases use the first alone."""
 _PEER_WARM_UP = 512
 _PEER_LIMIT_S = 900
 
@@ -52,7 +52,10 @@ def steady(bench: Bench) -> Iterator[Row]:
     yield Row(name, rate, "", limit["samples_per_s"], "decode limit", target_ratio=0.9, note=note)
     default = _warm_peer(bench, replica)
     yield Row(name, rate, "", default.get("samples_per_s"), "lerobot's defaults")
-    yield _beside_best(name, rate, [default, *(_warm_peer(bench, replica, **each) for each in PEER_SETTINGS)], 2)
+    peers = [default, *(_warm_peer(bench, replica, **each) for each in PEER_SETTINGS)]
+    best = max(peers, key=lambda peer: peer.get("samples_per_s", 0))
+    note = ", ".join(f"{option}={value}" for option, value in best.get("options", {}).items())
+    yield Row(name, rate, "", best.get("samples_per_s"), "lerobot's best", target_ratio=2, note=note)
     for unit, per, target in (("episodes", 1, 128), ("data files", replica.layout.episodes_per_data_file, 6)):
         counts, peer = _mixing(ours, per), median(_mixing(default, per)) if default else None
         note = f"median; the fewest was {min(counts)}"
@@ -64,7 +67,7 @@ def two_frames(bench: Bench) -> Iterator[Row]:
     replica, scale = bench.replica(), bench.scale
     ours = bench.ours(our_stream, source=replica.source, history=2, samples=scale.samples, seconds=scale.seconds)
     peer = _warm_peer(bench, replica, history=2, **PEER_SETTINGS[0])
-    yield _beside_best("samples/s, two frames a camera", ours["samples_per_s"], [peer], 2.6)
+    yield Row("samples/s, two frames a camera", ours["samples_per_s"], "", peer.get("samples_per_s"), target_ratio=2.6)
 
 
 def later_epoch(bench: Bench) -> Iterator[Row]:
@@ -105,12 +108,6 @@ def _warm_peer(bench: Bench, replica: Replica, samples: int = _PEER_WARM_UP, **o
     run = {"home": home, "limit_s": _PEER_LIMIT_S, "samples": samples, "seconds": seconds}
     figures = bench.peer(peer_stream, source=replica.source, **run, **options)
     return figures and figures | {"options": options}
-
-
-def _beside_best(name: str, rate: float, peers: list[Figures], target: float) -> Row:
-    best = max(peers, key=lambda peer: peer.get("samples_per_s", 0))
-    note = ", ".join(f"{option}={value}" for option, value in best.get("options", {}).items())
-    return Row(name, rate, "", best.get("samples_per_s"), "lerobot's best", target_ratio=target, note=note)
 
 
 def _mixing(figures: Figures, episodes_per_unit: int) -> list[int]:

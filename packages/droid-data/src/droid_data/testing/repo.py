@@ -17,9 +17,12 @@ class Repo:
     static: bool = False
     """The files never change, so the folder is walked once and not for each request."""
     _commits: set[str] = field(default_factory=set, init=False)
+    _files: list[str] = field(default_factory=list, init=False)
 
     def files(self) -> list[str]:
-        return sorted(self.name_of(path) for path in self.folder.rglob("*") if path.is_file())
+        if not (self.static and self._files):
+            self._files = sorted(self.name_of(path) for path in self.folder.rglob("*") if path.is_file())
+        return self._files
 
     def name_of(self, path: Path) -> str:
         return path.relative_to(self.folder).as_posix()
