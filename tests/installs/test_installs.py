@@ -1,7 +1,7 @@
 """Each row of docs/installing.md installs into a clean environment and does its job there.
 
-Rows without torch are installed in every way. pip takes minutes over torch, so the others are installed with uv unless
-DROID_TEST_EVERY_INSTALL is set. Git URLs give what is committed.
+Rows without torch are installed in every way. The others take minutes, so they are installed with uv from wheels
+unless DROID_TEST_EVERY_INSTALL is set. Git URLs give what is committed.
 """
 
 import json
@@ -21,7 +21,7 @@ pytestmark = pytest.mark.install
 ROOT = Path(__file__).parents[2]
 ROWS = dict(re.findall(r"^\| (\w+)[^|]*\| `(\./[^`]+)` \|", (ROOT / "docs/installing.md").read_text(), re.MULTILINE))
 EVERY_WAY = [f"{installer} from {origin}" for installer in ("uv", "pip") for origin in ("wheels", "git")]
-WITH_TORCH = EVERY_WAY if os.environ.get("DROID_TEST_EVERY_INSTALL") else EVERY_WAY[:2]
+WITH_TORCH = EVERY_WAY if os.environ.get("DROID_TEST_EVERY_INSTALL") else EVERY_WAY[:1]
 
 
 def run(*command, cwd=ROOT):
