@@ -14,7 +14,9 @@ _SLOTS = 4096
 class Passes:
     def __init__(self) -> None:
         self._start = torch.tensor([0, 0, 1])
-        self._counts = torch.zeros(_SLOTS, dtype=torch.int64)
+        self._restarts = torch.tensor(0)
+        # Only its reader writes a count, beside the restart that it counts from, so that no lock is needed.
+        self._counts = torch.zeros(_SLOTS, 2, dtype=torch.int64)
         # A ticket names one pass of one loader, and is the same in all of its workers.
         self._tickets = torch.zeros(_SLOTS, dtype=torch.int64)
         self._latest, self._abandoned = torch.tensor(0), torch.tensor(0)
@@ -26,7 +28,7 @@ class Passes:
         self._share()
 
     def _share(self) -> None:
-        for tensor in (self._start, self._counts, self._tickets, self._latest, self._abandoned):
+        for tensor in (self._start, self._restarts, self._counts, self._tickets, self._latest, self._abandoned):
             tensor.share_memory_()
 
     @property
@@ -36,12 +38,12 @@ class Passes:
 
     def restart(self, epoch: int, offset: int, batch_size: int) -> None:
         self._start[:] = torch.tensor([epoch, offset, batch_size])
-        self._counts.zero_()
         self._abandoned.copy_(self._latest)
+        self._restarts.add_(1)  # last, so that a worker who sees it sees the rest
 
     def begin(self, reader: int, at: int | None = None) -> int:
         """The passes that this reader, a worker of a rank, has made since the start; or `at`, from now on."""
-        slot, late = reader % _SLOTS, False
+        slot, restarts, late = reader % _SLOTS, int(self._restarts), False
         if worker := get_worker_info():
             self._begun_in_worker += 1
             ticket = hash((worker.seed - worker.id, self._begun_in_worker))
@@ -49,6 +51,8 @@ class Passes:
             late = ticket == int(self._abandoned) != int(self._tickets[slot])
             self._tickets[slot] = ticket
             self._latest.fill_(ticket)
-        passes = int(self._counts[slot]) if at is None else at
-        self._counts[slot] = passes + (not late)
-        return passes
+        if at is None:
+            since, count = self._counts[slot].tolist()
+            at = count if since == restarts else 0
+        self._counts[slot] = torch.tensor([restarts, at + (not late)])
+        return at
